@@ -1,0 +1,33 @@
+# Compiler settings and output folders that every target shares.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Release flags" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Our copies of fmt and of the standard library's templates must never meet PyTorch's.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(WHYIDLE_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+# whyidle_library(NAME SOURCE...): the static library of one folder, as target whyidle_NAME.
+function(whyidle_library name)
+  add_library(whyidle_${name} STATIC ${ARGN})
+  target_include_directories(whyidle_${name} PUBLIC
+    "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/lib")
+  target_compile_definitions(whyidle_${name} PRIVATE WHYIDLE_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(whyidle_${name} PUBLIC fmt::fmt-header-only)
+endfunction()

@@ -1,0 +1,26 @@
+# Third-party libraries: the system's copy where there is one, otherwise a pinned release.
+include(FetchContent)
+
+# whyidle_dependency(PACKAGE LEAST_VERSION GITHUB_REPOSITORY TAG)
+macro(whyidle_dependency package least_version repository tag)
+  find_package(${package} QUIET CONFIG)
+  if(NOT ${package}_FOUND OR ${package}_VERSION VERSION_LESS ${least_version})
+    message(STATUS "whyidle: ${package} ${least_version}+ is not installed; fetching ${tag}")
+    FetchContent_Declare(${package} SYSTEM
+      URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz"
+      DOWNLOAD_EXTRACT_TIMESTAMP ON)
+    FetchContent_MakeAvailable(${package})
+  endif()
+endmacro()
+
+set(FMT_INSTALL OFF)
+whyidle_dependency(fmt 9 fmtlib/fmt 11.2.0)
+whyidle_dependency(nlohmann_json 3.10 nlohmann/json v3.12.0)
+whyidle_dependency(CLI11 2.1 CLIUtils/CLI11 v2.5.0)
+whyidle_dependency(simdjson 3 simdjson/simdjson v3.13.0)
+if(WHYIDLE_TESTS)
+  whyidle_dependency(Catch2 2.13 catchorg/Catch2 v2.13.10)
+endif()
+
+find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace whyidle {
+
+/// Why a device was not computing. docs/causes.md explains each cause and reason.
+enum class Cause : std::uint8_t {
+  data_loader,
+  host_launch,
+  transfer,
+  collective,
+  checkpoint,
+  unknown,
+};
+
+/// The finer label within a cause.
+enum class Reason : std::uint8_t {
+  fetch,
+  workers,
+  startup,
+  dispatch,
+  launch_latency,
+  stream_wait,
+  sync,
+  allocator,
+  gc,
+  compile,
+  host_code,
+  profiler,
+  h2d_pageable,
+  h2d_pinned,
+  d2h,
+  peer,
+  staging,
+  peer_wait,
+  exchange,
+  unsplit,
+  save,
+  load,
+  lost_records,
+  no_host_events,
+  device_side,
+};
+
+inline constexpr std::array kCauses{Cause::data_loader, Cause::host_launch, Cause::transfer,
+                                    Cause::collective,  Cause::checkpoint,  Cause::unknown};
+
+struct ReasonInfo {
+  Reason reason;
+  Cause cause;
+  std::string_view name;
+};
+
+/// Every reason, in the order of the enumeration.
+inline constexpr auto kReasons = std::to_array<ReasonInfo>({
+    {Reason::fetch, Cause::data_loader, "fetch"},
+    {Reason::workers, Cause::data_loader, "workers"},
+    {Reason::startup, Cause::data_loader, "startup"},
+    {Reason::dispatch, Cause::host_launch, "dispatch"},
+    {Reason::launch_latency, Cause::host_launch, "launch_latency"},
+    {Reason::stream_wait, Cause::host_launch, "stream_wait"},
+    {Reason::sync, Cause::host_launch, "sync"},
+    {Reason::allocator, Cause::host_launch, "allocator"},
+    {Reason::gc, Cause::host_launch, "gc"},
+    {Reason::compile, Cause::host_launch, "compile"},
+    {Reason::host_code, Cause::host_launch, "host_code"},
+    {Reason::profiler, Cause::host_launch, "profiler"},
+    {Reason::h2d_pageable, Cause::transfer, "h2d_pageable"},
+    {Reason::h2d_pinned, Cause::transfer, "h2d_pinned"},
+    {Reason::d2h, Cause::transfer, "d2h"},
+    {Reason::peer, Cause::transfer, "peer"},
+    {Reason::staging, Cause::transfer, "staging"},
+    {Reason::peer_wait, Cause::collective, "peer_wait"},
+    {Reason::exchange, Cause::collective, "exchange"},
+    {Reason::unsplit, Cause::collective, "unsplit"},
+    {Reason::save, Cause::checkpoint, "save"},
+    {Reason::load, Cause::checkpoint, "load"},
+    {Reason::lost_records, Cause::unknown, "lost_records"},
+    {Reason::no_host_events, Cause::unknown, "no_host_events"},
+    {Reason::device_side, Cause::unknown, "device_side"},
+});
+
+constexpr Cause cause_of(Reason reason) {
+  return kReasons[static_cast<std::size_t>(reason)].cause;
+}
+
+constexpr std::string_view name_of(Reason reason) {
+  return kReasons[static_cast<std::size_t>(reason)].name;
+}
+
+constexpr std::string_view name_of(Cause cause) {
+  constexpr std::array<std::string_view, kCauses.size()> kNames{
+      "data_loader", "host_launch", "transfer", "collective", "checkpoint", "unknown"};
+  return kNames[static_cast<std::size_t>(cause)];
+}
+
+}  // namespace whyidle

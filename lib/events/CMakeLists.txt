@@ -1,0 +1,1 @@
+whyidle_library(events classify.cpp name_table.cpp recording.cpp)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "events/event.hpp"
+
+namespace whyidle {
+
+/// Interned names. Ids are dense and given in order, so a file can define each before its use.
+/// Names are bytes as the source gave them: whatever prints one must make it safe first.
+class NameTable {
+ public:
+  NameTable();
+  NameTable(const NameTable&) = delete;
+  NameTable& operator=(const NameTable&) = delete;
+  NameTable(NameTable&&) = default;
+  NameTable& operator=(NameTable&&) = default;
+  ~NameTable() = default;
+
+  NameId intern(std::string_view name);
+
+  /// The empty name for an id that was never given.
+  [[nodiscard]] std::string_view operator[](NameId id) const;
+  [[nodiscard]] std::size_t size() const { return names_.size(); }
+
+ private:
+  std::deque<std::string> names_;  // A deque, so that the keys below stay valid.
+  std::unordered_map<std::string_view, NameId> ids_;
+};
+
+}  // namespace whyidle

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "events/event.hpp"
+#include "events/name_table.hpp"
+#include "whyidle/report.hpp"
+
+namespace whyidle {
+
+/// What a source knows of one process, beside its events. The source fills it in as it goes;
+/// whatever consumes the events only reads it.
+struct Recording {
+  NameTable names;
+  std::optional<int> rank;
+  std::map<int, std::string> device_names;
+  std::map<ThreadId, std::string> thread_names;
+
+  /// Whether launch calls were recorded at all. Must be settled before the first watermark.
+  bool has_calls = true;
+  /// Whether hooks were in place, so that the absence of a span means that nothing happened.
+  bool watches_loader = false;
+  bool watches_checkpoints = false;
+
+  bool partial = false;  ///< The source was cut off. A warning says how.
+  std::vector<Warning> warnings;
+
+  void warn(std::string_view code, std::string_view text, std::int64_t count = 1);
+};
+
+/// Adds `warning` to the entry that has its code and text, or appends it.
+void add_warning(std::vector<Warning>& warnings, const Warning& warning);
+
+}  // namespace whyidle

@@ -1,0 +1,26 @@
+"""Where the tests find the build, the cached downloads and the traces from real GPUs."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("WHYIDLE_BUILD_DIR", ROOT / "build"))
+
+
+@pytest.fixture(scope="session")
+def cache():
+    return Path(os.environ.get("WHYIDLE_CACHE", Path.home() / ".cache" / "whyidle"))
+
+
+@pytest.fixture(scope="session")
+def traces():
+    folder = Path(os.environ.get("WHYIDLE_TRACES", ROOT.parent / "shared" / "traces"))
+    if not (folder / "expected.tsv").is_file():
+        pytest.skip(f"no recorded traces in {folder}; set WHYIDLE_TRACES")
+    return folder

@@ -1,0 +1,20 @@
+# Catch2 2 and 3 differ in their headers and in where main() comes from; catch.hpp hides the first.
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  add_library(whyidle_catch INTERFACE)
+  target_link_libraries(whyidle_catch INTERFACE Catch2::Catch2WithMain)
+else()
+  add_library(whyidle_catch STATIC catch_main.cpp)
+  target_compile_options(whyidle_catch PRIVATE -O0)
+  target_link_libraries(whyidle_catch PUBLIC Catch2::Catch2)
+endif()
+target_include_directories(whyidle_catch INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+
+# whyidle_unit_test(NAME SOURCES file... LIBRARIES target...): one Catch2 program, run by CTest.
+function(whyidle_unit_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name}_test ${arg_SOURCES})
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE whyidle_catch ${arg_LIBRARIES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()
