@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "analysis/rank_summary.hpp"
+#include "whyidle/report.hpp"
+
+namespace whyidle {
+
+/// The origin of the report that merges `ranks`, on their own clock.
+Nanos common_origin(std::span<const RankSummary> ranks);
+
+/// One report, with its verdict and findings, from the summaries of a job's processes.
+Report merge(std::span<const RankSummary> ranks);
+
+}  // namespace whyidle

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "analysis/analyzer.hpp"
+#include "analysis/rank_summary.hpp"
+
+namespace whyidle {
+
+/// Reads and analyzes each file, or each recording in each folder, whatever its format.
+/// One that cannot be used beside others that can becomes a warning; if none can, throws Error.
+std::vector<RankSummary> analyze_paths(const std::vector<std::filesystem::path>& paths,
+                                       const AnalyzerOptions& options);
+
+}  // namespace whyidle
