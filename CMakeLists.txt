@@ -10,6 +10,10 @@ include(Dependencies)
 include(CudaHeaders)
 
 add_subdirectory(lib/events)
+add_subdirectory(lib/analysis)
+add_subdirectory(lib/report)
+add_subdirectory(lib/import)
+add_subdirectory(lib/cli)
 
 if(WHYIDLE_TESTS)
   enable_testing()

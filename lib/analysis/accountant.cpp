@@ -1,0 +1,225 @@
+#include "analysis/accountant.hpp"
+
+#include <algorithm>
+
+namespace whyidle {
+namespace {
+
+/// Changes of state. Past this many, the host's history is cut back to what gaps still need.
+constexpr std::size_t kHostHistory = 1U << 16U;
+constexpr std::size_t kMostLossesForNewDevices = 64;
+
+}  // namespace
+
+void Accountant::take(const Item& item, TimelineKeeper* keeper) {
+  run_until(item.at_ns, keeper);
+  cutter_.pass(item.at_ns);
+  const Event& event = item.event;
+  if (is_operation(event.kind)) {
+    take_operation(item);
+  } else if (event.kind == EventKind::loss) {
+    take_loss(event);
+  } else {
+    if (event.kind == EventKind::step) {
+      new_device_origin_ns_ = item.at_ns;
+    }
+    host_.add(event);
+    cutter_.take_host_event(event, is_loader(event.kind) && host_.leads(event.track));
+    bound_host_history(item.at_ns);
+  }
+}
+
+Accountant::Device& Accountant::device_of(int number) {
+  const auto [entry, is_new] = devices_.try_emplace(number);
+  if (is_new) {
+    entry->second.sweep = DeviceSweep(new_device_origin_ns_);
+    entry->second.losses = new_device_losses_;
+  }
+  return entry->second;
+}
+
+void Accountant::take_loss(const Event& loss) {
+  for (auto& [number, device] : devices_) {
+    device.losses.push_back({loss.start_ns, loss.end_ns});
+  }
+  new_device_losses_.push_back({loss.start_ns, loss.end_ns});
+  if (new_device_losses_.size() > kMostLossesForNewDevices) {
+    new_device_losses_.pop_front();
+  }
+}
+
+void Accountant::take_operation(const Item& item) {
+  const Event& event = item.event;
+  Device& device = device_of(event.device);
+  const bool timed = event.kind != EventKind::untimed;
+  if (!timed) {
+    // It ran at some time between its launch and the start of the next work that has a time.
+    device.untimed_since_ns = device.untimed_since_ns.value_or(item.at_ns);
+    if (device.work_ends_ns == kDawn) {
+      return;
+    }
+  } else if (device.untimed_since_ns) {
+    const Interval loss{*device.untimed_since_ns, event.start_ns};
+    device.losses.insert(
+        std::ranges::upper_bound(device.losses, loss.start_ns, {}, &Interval::start_ns), loss);
+    device.untimed_since_ns.reset();
+  }
+
+  cutter_.take_operation(item);
+  const std::int64_t piece = cutter_.open_number();
+  if (device.windows.empty() || device.windows.back().piece != piece) {
+    device.windows.push_back({piece, kDawn});
+  }
+  // Work that came late can end before the time already booked.
+  device.work_ends_ns = std::max({device.work_ends_ns, timed ? event.end_ns : kDawn,
+                                  timed ? device.sweep.position_ns().value_or(kDawn) : kDawn});
+  device.windows.back().end_ns = device.work_ends_ns;
+  Share& share = cutter_.piece(piece).share_of(event.device);
+  share.end_ns = device.work_ends_ns;
+  share.complete &= timed;
+  if (timed) {
+    const bool first_input = is_input_copy(event.kind) && !share.has_input;
+    share.has_input |= first_input;
+    queue_.push({event, item.launch, host_.just_queued_wait(item.launch.thread), first_input});
+    ++device.queued;
+  }
+}
+
+void Accountant::run_until(Nanos time_ns, TimelineKeeper* keeper) {
+  for (; !queue_.empty() && queue_.top().event.start_ns < time_ns; queue_.pop()) {
+    begin(queue_.top(), keeper);
+  }
+  for (auto& [number, device] : devices_) {
+    device.sweep.run_until(time_ns, stretches_);
+    book_stretches(number, device, keeper);
+  }
+}
+
+void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper) {
+  const Event& event = operation.event;
+  Device& device = devices_[event.device];
+  --device.queued;
+
+  Nanos settled_until_ns = device.sweep.position_ns().value_or(0);
+  for (const auto& [reason, gap_ns] : device.settled_ns) {
+    stretches_.insert(stretches_.begin(), {settled_until_ns - gap_ns, settled_until_ns, reason});
+    settled_until_ns -= gap_ns;
+  }
+  device.settled_ns.clear();
+
+  device.sweep.run_until(event.start_ns, stretches_);
+  const Nanos idle_since_ns = device.sweep.position_ns().value_or(event.start_ns);
+  if (idle_since_ns < event.start_ns) {
+    Idle idle{idle_since_ns, event.start_ns, device.sweep.ended_with_copy_to_host()};
+    for (const auto& [number, other] : devices_) {
+      if (number != event.device) {
+        idle.other_devices_busy_until_ns =
+            std::max(idle.other_devices_busy_until_ns, other.sweep.busy_until_ns());
+      }
+    }
+    idle_causes_.explain(idle, operation, host_, stretches_);
+  }
+  book_stretches(event.device, device, keeper);
+  device.sweep.begin(event);
+}
+
+void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keeper) {
+  for (const Stretch& whole : stretches_) {
+    // Cut at the edges of windows and of losses.
+    for (Stretch part = whole; part.start_ns < whole.end_ns; part.start_ns = part.end_ns) {
+      while (!device.losses.empty() && device.losses.front().end_ns <= part.start_ns) {
+        device.losses.pop_front();
+      }
+      while (device.windows.size() > 1 && device.windows.front().end_ns <= part.start_ns) {
+        device.windows.pop_front();
+      }
+      part.end_ns = device.windows.size() > 1
+                        ? std::min(whole.end_ns, device.windows.front().end_ns)
+                        : whole.end_ns;
+      if (!device.losses.empty()) {
+        const Interval& loss = device.losses.front();
+        part.end_ns =
+            std::min(part.end_ns, loss.start_ns > part.start_ns ? loss.start_ns : loss.end_ns);
+      }
+      book(number, device, part, keeper);
+    }
+  }
+  stretches_.clear();
+}
+
+void Accountant::book(int number, Device& device, Stretch stretch, TimelineKeeper* keeper) {
+  Share& share = cutter_.piece(device.windows.front().piece).share_of(number);
+  if (!device.losses.empty() && device.losses.front().start_ns <= stretch.start_ns) {
+    share.complete = false;
+    const bool was_idle = stretch.start_ns >= device.sweep.busy_until_ns();
+    stretch = was_idle ? Stretch{stretch.start_ns, stretch.end_ns, Reason::lost_records} : stretch;
+  }
+  share.book(stretch);
+  if (keeper != nullptr && stretch.reason) {
+    keeper->keep_gap(number, stretch);
+  }
+}
+
+void Accountant::bound_host_history(Nanos now_ns) {
+  if (host_.size() < std::max(kHostHistory, host_history_limit_)) {
+    return;
+  }
+  // A gap that is still open needs the host's history back to its start. Label it so far by the
+  // driving thread, which is the best guess at who will end it.
+  Nanos needed_from_ns = now_ns;
+  for (auto& [number, device] : devices_) {
+    const Nanos position_ns = device.sweep.position_ns().value_or(now_ns);
+    const Nanos settle_until_ns = now_ns - (now_ns - position_ns) / 8;
+    if (device.queued == 0 && position_ns < now_ns - kSecond) {
+      idle_causes_.explain_late_host({position_ns, settle_until_ns}, host_.driver().value_or(0),
+                                     false, host_, stretches_);
+      for (const Stretch& stretch : stretches_) {
+        device.settled_ns[stretch.reason.value_or(Reason::host_code)] += stretch.duration_ns();
+      }
+      stretches_.clear();
+      device.sweep.skip_to(settle_until_ns);
+    }
+    needed_from_ns = std::min(needed_from_ns, device.sweep.position_ns().value_or(now_ns));
+  }
+  host_.forget_before(needed_from_ns);
+  host_history_limit_ = host_.size() + (kHostHistory / 2);
+  if (new_device_origin_ns_) {
+    new_device_origin_ns_ = std::max(*new_device_origin_ns_, needed_from_ns);
+  }
+}
+
+void Accountant::restart_at(Nanos time_ns) {
+  cutter_.restart();
+  for (auto& [number, device] : devices_) {
+    device.windows.clear();
+    device.settled_ns.clear();
+    device.sweep.skip_to(std::max(time_ns, device.work_ends_ns));
+  }
+}
+
+void Accountant::finish(TimelineKeeper* keeper) {
+  run_until(kNever, keeper);
+  cutter_.finish();
+}
+
+std::optional<Piece> Accountant::take_finished_piece() {
+  const std::int64_t oldest = cutter_.oldest_number();
+  if (oldest == cutter_.open_number()) {
+    return std::nullopt;
+  }
+  for (const Share& share : cutter_.piece(oldest).shares) {
+    const Device& device = devices_[share.device];
+    if (device.sweep.position_ns().value_or(kDawn) < share.end_ns ||
+        (device.queued > 0 && !device.settled_ns.empty())) {
+      return std::nullopt;
+    }
+  }
+  for (auto& [number, device] : devices_) {
+    if (!device.windows.empty() && device.windows.front().piece == oldest) {
+      device.windows.pop_front();
+    }
+  }
+  return cutter_.take_oldest();
+}
+
+}  // namespace whyidle

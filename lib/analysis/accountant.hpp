@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <queue>
+#include <vector>
+
+#include "analysis/device_sweep.hpp"
+#include "analysis/host_timeline.hpp"
+#include "analysis/idle_causes.hpp"
+#include "analysis/piece_cutter.hpp"
+#include "analysis/timeline.hpp"
+
+namespace whyidle {
+
+/// Gives every nanosecond of every device one label, and books it to the piece whose window holds
+/// it. The host's clock drives it: all work that starts before an item has been seen by then.
+class Accountant {
+ public:
+  /// `keeper`, if not null, is shown every gap.
+  void take(const Item& item, TimelineKeeper* keeper);
+
+  /// Forgets the work so far. Each device's clock starts at `time_ns`, or when that work ends.
+  void restart_at(Nanos time_ns);
+
+  void finish(TimelineKeeper* keeper);
+
+  /// The oldest piece, once all of its time is booked.
+  std::optional<Piece> take_finished_piece();
+
+ private:
+  struct Interval {
+    Nanos start_ns;
+    Nanos end_ns;
+  };
+
+  /// A piece that has work on a device. Its window ends at `end_ns`.
+  struct Window {
+    std::int64_t piece;
+    Nanos end_ns;
+  };
+
+  struct Device {
+    DeviceSweep sweep;
+    std::deque<Window> windows;
+    Nanos work_ends_ns = kDawn;
+    std::int64_t queued = 0;
+    std::deque<Interval> losses;
+    std::optional<Nanos> untimed_since_ns;
+    /// Idle time labelled before the work that ends it is known, summed by reason.
+    std::map<Reason, Nanos> settled_ns;
+  };
+
+  struct StartsLater {
+    bool operator()(const QueuedOperation& a, const QueuedOperation& b) const {
+      return comes_before(b.event, a.event);
+    }
+  };
+
+  Device& device_of(int number);
+  void take_operation(const Item& item);
+  void take_loss(const Event& loss);
+  void run_until(Nanos time_ns, TimelineKeeper* keeper);
+  void begin(const QueuedOperation& operation, TimelineKeeper* keeper);
+  void book_stretches(int number, Device& device, TimelineKeeper* keeper);
+  void book(int number, Device& device, Stretch stretch, TimelineKeeper* keeper);
+  void bound_host_history(Nanos now_ns);
+
+  HostTimeline host_;
+  IdleCauses idle_causes_;
+  PieceCutter cutter_;
+  std::map<int, Device> devices_;
+  std::priority_queue<QueuedOperation, std::vector<QueuedOperation>, StartsLater> queue_;
+  std::optional<Nanos> new_device_origin_ns_;  // The latest explicit mark.
+  std::deque<Interval> new_device_losses_;
+  std::size_t host_history_limit_ = 0;
+  std::vector<Stretch> stretches_;  // Scratch space.
+};
+
+}  // namespace whyidle

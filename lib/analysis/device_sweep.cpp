@@ -1,0 +1,66 @@
+#include "analysis/device_sweep.hpp"
+
+#include <algorithm>
+
+namespace whyidle {
+namespace {
+
+constexpr std::array<std::optional<Reason>, 6> kOccupants{std::nullopt,         Reason::unsplit,
+                                                          Reason::h2d_pageable, Reason::h2d_pinned,
+                                                          Reason::d2h,          Reason::peer};
+
+constexpr std::size_t occupant_of(EventKind kind) {
+  switch (kind) {
+    case EventKind::collective:
+      return 1;
+    case EventKind::copy_h2d_pageable:
+      return 2;
+    case EventKind::copy_h2d_pinned:
+      return 3;
+    case EventKind::copy_d2h:
+      return 4;
+    case EventKind::copy_peer:
+      return 5;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+DeviceSweep::DeviceSweep(std::optional<Nanos> origin_ns) : position_ns_(origin_ns) {
+  busy_until_ns_.fill(kDawn);
+}
+
+void DeviceSweep::skip_to(Nanos origin_ns) {
+  position_ns_ = std::max(position_ns_.value_or(kDawn), origin_ns);
+}
+
+void DeviceSweep::run_until(Nanos time_ns, std::vector<Stretch>& out) {
+  if (!position_ns_) {
+    return;
+  }
+  for (std::size_t occupant = 0; occupant < kOccupants.size(); ++occupant) {
+    const Nanos end_ns = std::min(busy_until_ns_[occupant], time_ns);
+    if (end_ns > *position_ns_) {
+      out.push_back({*position_ns_, end_ns, kOccupants[occupant]});
+      position_ns_ = end_ns;
+    }
+  }
+}
+
+void DeviceSweep::begin(const Event& operation) {
+  skip_to(operation.start_ns);
+  Nanos& until_ns = busy_until_ns_[occupant_of(operation.kind)];
+  until_ns = std::max(until_ns, operation.end_ns);
+}
+
+Nanos DeviceSweep::busy_until_ns() const {
+  return std::ranges::max(busy_until_ns_);
+}
+
+bool DeviceSweep::ended_with_copy_to_host() const {
+  return position_ns_ == busy_until_ns_[occupant_of(EventKind::copy_d2h)];
+}
+
+}  // namespace whyidle

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "analysis/stretch.hpp"
+
+namespace whyidle {
+
+/// Walks one device's operations in the order they start, over all its streams at once, and says
+/// what occupies the device: compute before collectives, and collectives before transfers.
+class DeviceSweep {
+ public:
+  /// Time before `origin_ns` is passed over. Without one, the first operation starts the clock.
+  explicit DeviceSweep(std::optional<Nanos> origin_ns = {});
+
+  void skip_to(Nanos origin_ns);
+
+  /// Appends the busy time up to `time_ns`, stopping early if the device falls idle.
+  void run_until(Nanos time_ns, std::vector<Stretch>& out);
+
+  /// Begins an operation. The idle time before it, if any, is the caller's to account for.
+  void begin(const Event& operation);
+
+  /// How far time has been accounted for. Empty until the clock starts.
+  [[nodiscard]] std::optional<Nanos> position_ns() const { return position_ns_; }
+  [[nodiscard]] Nanos busy_until_ns() const;
+  [[nodiscard]] bool ended_with_copy_to_host() const;
+
+ private:
+  std::optional<Nanos> position_ns_;
+  std::array<Nanos, 6> busy_until_ns_{};  // For each kind of occupant, by precedence.
+};
+
+}  // namespace whyidle

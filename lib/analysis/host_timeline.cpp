@@ -1,0 +1,191 @@
+#include "analysis/host_timeline.hpp"
+
+#include <algorithm>
+
+namespace whyidle {
+namespace {
+
+/// Bounds the cost of spans that are never closed.
+constexpr std::size_t kMostOpenSpans = 512;
+
+struct Claim {
+  int strength = 0;
+  std::optional<Reason> reason;
+};
+
+/// What an open span or call says of its thread. The strongest claim wins, and among equals the
+/// innermost: a sample read with torch.load is the loader's, and a sync in a save the checkpoint's.
+constexpr Claim claim_of(EventKind kind) {
+  switch (kind) {
+    case EventKind::gc:
+      return {7, Reason::gc};
+    case EventKind::loader_startup:
+      return {6, Reason::startup};
+    case EventKind::loader_fetch:
+      return {5, Reason::fetch};
+    case EventKind::loader_workers:
+      return {5, Reason::workers};
+    case EventKind::checkpoint_save:
+      return {4, Reason::save};
+    case EventKind::checkpoint_load:
+      return {4, Reason::load};
+    case EventKind::compile:
+    case EventKind::call_module_load:
+      return {3, Reason::compile};
+    case EventKind::profiler:
+      return {2, Reason::profiler};
+    case EventKind::call_allocator:
+      return {1, Reason::allocator};
+    case EventKind::call_sync:
+      return {1, Reason::sync};
+    case EventKind::call_copy:
+      return {1, Reason::staging};
+    default:
+      return is_call(kind) ? Claim{1, Reason::dispatch} : Claim{};
+  }
+}
+
+HostState state_of(const std::vector<Event>& open) {
+  HostState state;
+  int strength = 1;
+  NameId frame = 0;
+  NameId outermost_operator = 0;
+  NameId range = 0;
+  for (const Event& span : open) {
+    if (const Claim claim = claim_of(span.kind); claim.strength >= strength) {
+      strength = claim.strength;
+      state.reason = claim.reason;
+    }
+    if (span.kind == EventKind::frame || span.kind == EventKind::iterator_frame) {
+      frame = span.name != 0 ? span.name : frame;
+      state.has_stack = true;
+      state.in_iterator |= span.kind == EventKind::iterator_frame;
+    } else if (span.kind == EventKind::op && !state.in_operator) {
+      outermost_operator = span.name;
+      state.in_operator = true;
+    } else if (span.kind == EventKind::range) {
+      range = span.name;
+    }
+  }
+  state.location = frame != 0 ? frame : outermost_operator != 0 ? outermost_operator : range;
+  return state;
+}
+
+}  // namespace
+
+void HostTimeline::add(const Event& event) {
+  last_caller_ = is_call(event.kind) ? event.track : last_caller_;
+  const bool threadless =
+      event.track == 0 && (event.kind == EventKind::profiler || event.kind == EventKind::compile);
+  Thread& thread = threads_[threadless ? last_caller_ : event.track];
+  note_role(thread, event);
+  if (event.kind == EventKind::span_end) {
+    for (Event& span : thread.open) {
+      span.end_ns = span.end_ns == kNever && span.id == event.id ? event.start_ns : span.end_ns;
+    }
+    return;
+  }
+  close_until(thread, event.start_ns);
+  if (thread.open.size() == kMostOpenSpans) {
+    thread.open.erase(thread.open.begin());
+  }
+  thread.open.push_back(event);
+  record_state(thread, event.start_ns);
+}
+
+void HostTimeline::note_role(Thread& thread, const Event& event) {
+  if (event.kind == EventKind::step || event.kind == EventKind::optimizer) {
+    thread.drives = true;
+    driver_ = event.track;
+  } else if (event.kind == EventKind::call_stream_wait) {
+    thread.wait_queued = true;
+  } else if (submits_work(event.kind)) {
+    driver_ = driver_.value_or(event.track);
+    thread.launches_kernels |= event.kind != EventKind::call_copy;
+    thread.launch_follows_wait = thread.wait_queued;
+    thread.wait_queued = false;
+  }
+}
+
+void HostTimeline::record_state(Thread& thread, Nanos at_ns) {
+  const HostState state = state_of(thread.open);
+  Nanos quiet_since_ns = state.reason ? at_ns : kDawn;
+  if (!thread.changes.empty()) {
+    const Change& last = thread.changes.back();
+    if (last.state == state) {
+      return;
+    }
+    at_ns = std::max(at_ns, last.at_ns);  // A late event counts from when it became known.
+    quiet_since_ns = state.reason || last.state.reason ? at_ns : last.quiet_since_ns;
+  }
+  thread.changes.push_back({at_ns, quiet_since_ns, state});
+  ++size_;
+}
+
+void HostTimeline::close_until(Thread& thread, Nanos time_ns) {
+  while (!thread.open.empty()) {
+    const Nanos end_ns = std::ranges::min_element(thread.open, {}, &Event::end_ns)->end_ns;
+    if (end_ns > time_ns) {
+      return;
+    }
+    std::erase_if(thread.open, [&](const Event& span) { return span.end_ns == end_ns; });
+    record_state(thread, end_ns);
+  }
+}
+
+HostSlice HostTimeline::slice_at(const Thread& thread, Nanos at_ns, Nanos to_ns) {
+  const auto next = std::ranges::upper_bound(thread.changes, at_ns, {}, &Change::at_ns);
+  const Nanos end_ns = next == thread.changes.end() ? to_ns : std::min(next->at_ns, to_ns);
+  if (next == thread.changes.begin()) {
+    return {at_ns, end_ns, kDawn, {}};
+  }
+  return {at_ns, end_ns, std::prev(next)->quiet_since_ns, std::prev(next)->state};
+}
+
+void HostTimeline::describe(ThreadId thread, Nanos from_ns, Nanos to_ns,
+                            std::vector<HostSlice>& out) {
+  Thread& own = threads_[thread];
+  Thread& driver = own.drives ? own : threads_[driver_.value_or(thread)];
+  close_until(own, to_ns);
+  close_until(driver, to_ns);
+  for (Nanos at_ns = from_ns; at_ns < to_ns; at_ns = out.back().end_ns) {
+    HostSlice slice = slice_at(own, at_ns, to_ns);
+    if (&driver != &own && !slice.state.reason && !slice.state.in_operator) {
+      const Nanos own_quiet_since_ns = slice.quiet_since_ns;
+      slice = slice_at(driver, at_ns, slice.end_ns);
+      slice.quiet_since_ns = std::max(slice.quiet_since_ns, own_quiet_since_ns);
+    }
+    out.push_back(slice);
+  }
+}
+
+bool HostTimeline::leads(ThreadId thread) const {
+  const auto found = threads_.find(thread);
+  return driver_.value_or(thread) == thread ||
+         (found != threads_.end() && found->second.launches_kernels);
+}
+
+bool HostTimeline::just_queued_wait(ThreadId thread) const {
+  const auto found = threads_.find(thread);
+  return found != threads_.end() && found->second.launch_follows_wait;
+}
+
+void HostTimeline::forget_before(Nanos time_ns) {
+  for (auto entry = threads_.begin(); entry != threads_.end();) {
+    Thread& thread = entry->second;
+    close_until(thread, time_ns);
+    while (thread.changes.size() > 1 && thread.changes[1].at_ns <= time_ns) {
+      thread.changes.pop_front();
+    }
+    // DataParallel starts new threads in every step.
+    const bool gone = thread.open.empty() && !thread.drives && entry->first != driver_ &&
+                      (thread.changes.empty() || thread.changes.back().at_ns <= time_ns);
+    entry = gone ? threads_.erase(entry) : std::next(entry);
+  }
+  size_ = 0;
+  for (const auto& [id, thread] : threads_) {
+    size_ += thread.changes.size();
+  }
+}
+
+}  // namespace whyidle

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "events/event.hpp"
+#include "whyidle/causes.hpp"
+
+namespace whyidle {
+
+/// What one thread was doing at some instant.
+struct HostState {
+  /// What the spans and calls in progress explain. Empty if the thread is quiet: it runs code of
+  /// its own, of which only `location` may be known.
+  std::optional<Reason> reason;
+  NameId location = 0;
+  bool in_operator = false;
+  bool has_stack = false;
+  bool in_iterator = false;
+
+  bool operator==(const HostState&) const = default;
+};
+
+struct HostSlice {
+  Nanos start_ns = 0;
+  Nanos end_ns = 0;
+  Nanos quiet_since_ns = 0;  ///< Where the run of quiet slices that this is part of began.
+  HostState state;
+};
+
+/// The recent past of every host thread, flattened from nested spans to one state at a time.
+class HostTimeline {
+ public:
+  /// Takes a call, a span or a span's end, in time order.
+  void add(const Event& event);
+
+  /// Appends what `thread` did in [from_ns, to_ns), which must not lie in the future. Where a
+  /// helper thread had no work in hand, the thread that drives the step speaks for it.
+  void describe(ThreadId thread, Nanos from_ns, Nanos to_ns, std::vector<HostSlice>& out);
+
+  /// The thread that marks steps or steps the optimizer; failing that, the first that launched.
+  [[nodiscard]] std::optional<ThreadId> driver() const { return driver_; }
+
+  /// Whether `thread` leads the work, unlike one that prefetches beside it.
+  [[nodiscard]] bool leads(ThreadId thread) const;
+
+  /// Whether `thread` has made a stream wait for an event since it last launched.
+  [[nodiscard]] bool just_queued_wait(ThreadId thread) const;
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  void forget_before(Nanos time_ns);
+
+ private:
+  struct Change {
+    Nanos at_ns;
+    Nanos quiet_since_ns;
+    HostState state;
+  };
+
+  struct Thread {
+    std::vector<Event> open;  // Outermost first.
+    std::deque<Change> changes;
+    bool drives = false;
+    bool launches_kernels = false;
+    bool wait_queued = false;
+    bool launch_follows_wait = false;
+  };
+
+  void note_role(Thread& thread, const Event& event);
+  void record_state(Thread& thread, Nanos at_ns);
+  void close_until(Thread& thread, Nanos time_ns);
+  static HostSlice slice_at(const Thread& thread, Nanos at_ns, Nanos to_ns);
+
+  std::map<ThreadId, Thread> threads_;
+  std::optional<ThreadId> driver_;
+  ThreadId last_caller_ = 0;
+  std::size_t size_ = 0;
+};
+
+}  // namespace whyidle

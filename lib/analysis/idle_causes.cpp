@@ -1,0 +1,122 @@
+#include "analysis/idle_causes.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace whyidle {
+namespace {
+
+/// A launch reaches an idle device in a few microseconds. Far beyond that, it was not the host.
+constexpr Nanos kLongestLaunchLatency = 100 * kMicrosecond;
+
+/// Shorter pauses between CUDA calls are the framework dispatching the next operator.
+constexpr Nanos kShortestSilence = kMillisecond;
+
+void append(std::vector<Stretch>& out, const Stretch& stretch) {
+  if (stretch.end_ns <= stretch.start_ns) {
+    return;
+  }
+  if (!out.empty() && out.back().end_ns == stretch.start_ns &&
+      out.back().reason == stretch.reason && out.back().location == stretch.location &&
+      out.back().maybe_loader == stretch.maybe_loader) {
+    out.back().end_ns = stretch.end_ns;
+  } else {
+    out.push_back(stretch);
+  }
+}
+
+/// Whether the quiet run that starts at slices[first] is a silence, and the index after its end.
+std::pair<bool, std::size_t> measure_quiet_run(const std::vector<HostSlice>& slices,
+                                               std::size_t first) {
+  std::size_t end = first;
+  while (end < slices.size() && !slices[end].state.reason) {
+    ++end;
+  }
+  const HostSlice& last = slices[end - 1];
+  return {last.quiet_since_ns < last.end_ns - kShortestSilence, end};
+}
+
+Reason after_call_reason(const Idle& idle, Nanos from_ns, const QueuedOperation& next) {
+  if (idle.end_ns - from_ns <= kLongestLaunchLatency) {
+    return is_transfer(next.event.kind) ? Reason::staging : Reason::launch_latency;
+  }
+  if (next.launch.basis == Launch::Basis::before_recording) {
+    return Reason::no_host_events;
+  }
+  // This device is idle, so an event that is still awaited can only be another device's.
+  const bool awaited = next.follows_stream_wait &&
+                       idle.other_devices_busy_until_ns >= idle.end_ns - kLongestLaunchLatency;
+  if (awaited) {
+    return is_transfer(next.event.kind) ? Reason::staging : Reason::stream_wait;
+  }
+  return Reason::device_side;
+}
+
+}  // namespace
+
+void IdleCauses::explain(const Idle& idle, const QueuedOperation& next, HostTimeline& host,
+                         std::vector<Stretch>& out) {
+  const Launch& launch = next.launch;
+  if (launch.basis == Launch::Basis::none) {
+    append(out, {idle.start_ns, idle.end_ns, Reason::no_host_events});
+    return;
+  }
+  const bool seen = launch.basis != Launch::Basis::before_recording;
+  const Nanos cut_ns = std::clamp(seen ? launch.start_ns : kDawn, idle.start_ns, idle.end_ns);
+  const Nanos returned_ns = std::clamp(seen ? launch.end_ns : kDawn, cut_ns, idle.end_ns);
+
+  if (cut_ns > idle.start_ns) {
+    explain_late_host({idle.start_ns, cut_ns, idle.follows_copy_to_host}, launch.thread,
+                      next.first_input, host, out);
+  }
+  if (is_transfer(next.event.kind)) {
+    append(out, {cut_ns, returned_ns, Reason::staging});
+  } else if (returned_ns > cut_ns) {
+    explain_launch_call(cut_ns, returned_ns, launch.thread, host, out);
+  }
+  append(out, {returned_ns, idle.end_ns, after_call_reason(idle, returned_ns, next)});
+}
+
+void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_in_input,
+                                   HostTimeline& host, std::vector<Stretch>& out) {
+  slices_.clear();
+  host.describe(thread, idle.start_ns, idle.end_ns, slices_);
+
+  // After a blocking call has drained the device, the dispatch that refills it is that call's cost.
+  std::optional<NameId> drained_at;
+  bool silence = false;
+  std::size_t quiet_until = 0;
+  for (std::size_t i = 0; i < slices_.size(); ++i) {
+    const HostState& state = slices_[i].state;
+    Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location};
+    if (!state.reason && i >= quiet_until) {
+      std::tie(silence, quiet_until) = measure_quiet_run(slices_, i);
+    }
+    const bool blocked = state.reason == Reason::sync ||
+                         (state.reason == Reason::staging && i == 0 && idle.follows_copy_to_host);
+    if (blocked) {
+      drained_at = drained_at.value_or(state.location);
+      stretch.reason = Reason::sync;
+    } else if (!state.reason && silence) {
+      stretch.reason = state.in_iterator ? Reason::fetch : Reason::host_code;
+      stretch.maybe_loader = ends_in_input && !state.has_stack;
+    } else if (state.reason.value_or(Reason::dispatch) == Reason::dispatch) {
+      stretch.reason = drained_at ? Reason::sync : Reason::dispatch;
+      stretch.location = drained_at.value_or(0);
+    }
+    append(out, stretch);
+  }
+}
+
+void IdleCauses::explain_launch_call(Nanos from_ns, Nanos to_ns, ThreadId thread,
+                                     HostTimeline& host, std::vector<Stretch>& out) {
+  slices_.clear();
+  host.describe(thread, from_ns, to_ns, slices_);
+  for (const HostSlice& slice : slices_) {
+    const Reason reason = slice.state.reason.value_or(Reason::launch_latency);
+    const bool prolongs = reason == Reason::compile || reason == Reason::profiler;
+    append(out, {slice.start_ns, slice.end_ns, prolongs ? reason : Reason::launch_latency});
+  }
+}
+
+}  // namespace whyidle

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/host_timeline.hpp"
+#include "analysis/sequencer.hpp"
+#include "analysis/stretch.hpp"
+
+namespace whyidle {
+
+/// An operation that waits for its turn, with what was known when it was launched.
+struct QueuedOperation {
+  Event event;
+  Launch launch;
+  bool follows_stream_wait = false;
+  bool first_input = false;  ///< The first copy to its device since a step may have begun.
+};
+
+/// A time in which nothing ran on a device.
+struct Idle {
+  Nanos start_ns = 0;
+  Nanos end_ns = 0;
+  bool follows_copy_to_host = false;
+  Nanos other_devices_busy_until_ns = kDawn;
+};
+
+/// Labels idle time by the operation that ended it. The idle time is cut where that operation's
+/// launch began: before the cut the host was late, and after it the launch was under way.
+class IdleCauses {
+ public:
+  /// Appends stretches that tile `idle`.
+  void explain(const Idle& idle, const QueuedOperation& next, HostTimeline& host,
+               std::vector<Stretch>& out);
+
+  /// Appends stretches that tile `idle`, all of which came before any launch by `thread`.
+  void explain_late_host(const Idle& idle, ThreadId thread, bool ends_in_input, HostTimeline& host,
+                         std::vector<Stretch>& out);
+
+ private:
+  void explain_launch_call(Nanos from_ns, Nanos to_ns, ThreadId thread, HostTimeline& host,
+                           std::vector<Stretch>& out);
+
+  std::vector<HostSlice> slices_;  // Scratch space.
+};
+
+}  // namespace whyidle

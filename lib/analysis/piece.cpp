@@ -1,0 +1,62 @@
+#include "analysis/piece.hpp"
+
+#include <algorithm>
+
+namespace whyidle {
+
+void add_site(std::vector<Site>& sites, const Site& site) {
+  if (site.location == 0) {
+    return;
+  }
+  const auto key = [](const Site& entry) { return std::pair(entry.reason, entry.location); };
+  const auto place = std::ranges::lower_bound(sites, key(site), {}, key);
+  if (place == sites.end() || key(*place) != key(site)) {
+    sites.insert(place, site);
+  } else {
+    place->gap_ns += site.gap_ns;
+    place->count += site.count;
+  }
+}
+
+void Share::book(const Stretch& stretch) {
+  const Nanos duration_ns = stretch.duration_ns();
+  time.wall_ns += duration_ns;
+  if (!stretch.reason) {
+    time.compute_ns += duration_ns;
+    return;
+  }
+  time.reasons_ns[static_cast<std::size_t>(*stretch.reason)] += duration_ns;
+  if (stretch.maybe_loader) {
+    silence = {Reason::host_code, stretch.location, silence.gap_ns + duration_ns, 1};
+  } else {
+    add_site(sites, {*stretch.reason, stretch.location, duration_ns, 1});
+  }
+}
+
+Share& Piece::share_of(int device) {
+  const auto found = std::ranges::find(shares, device, &Share::device);
+  return found != shares.end() ? *found : shares.emplace_back(Share{.device = device});
+}
+
+void Piece::absorb(const Piece& next) {
+  operations += next.operations;
+  kernels += next.kernels;
+  signature += next.signature;
+  for (const Share& later : next.shares) {
+    Share& share = share_of(later.device);
+    share.end_ns = later.end_ns;
+    share.time += later.time;
+    share.complete &= later.complete;
+    for (const Site& site : later.sites) {
+      add_site(share.sites, site);
+    }
+    if (share.has_input || share.silence.gap_ns > 0) {
+      add_site(share.sites, later.silence);
+    } else {
+      share.silence = later.silence;
+    }
+    share.has_input |= later.has_input;
+  }
+}
+
+}  // namespace whyidle

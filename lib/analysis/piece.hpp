@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "analysis/stretch.hpp"
+#include "whyidle/report.hpp"
+
+namespace whyidle {
+
+/// A GapSite whose location is still interned.
+struct Site {
+  Reason reason = Reason::host_code;
+  NameId location = 0;
+  Nanos gap_ns = 0;
+  std::int64_t count = 0;
+};
+
+/// Adds `site` to the entry for its reason and location. One with no location is dropped.
+void add_site(std::vector<Site>& sites, const Site& site);
+
+/// One device's part in a piece: the window from the end of earlier work to the end of its own.
+struct Share {
+  int device = 0;
+  Nanos end_ns = 0;
+  Breakdown time;
+  std::vector<Site> sites;
+  bool has_input = false;
+  Site silence;  ///< The host code before the first input copy. Not among `sites`.
+  bool complete = true;
+
+  void book(const Stretch& stretch);
+};
+
+/// What happened on the host between the last launch of one piece and the first of the next.
+struct Cues {
+  std::optional<std::uint64_t> optimizer;  ///< The optimizer that finished a step; 0 if unnamed.
+  bool fetch = false;
+  bool input_copy = false;
+};
+
+/// The launches between two places where a step might end. Windows tile the timeline, so a step
+/// is the exact sum of its pieces, and steps can be decided after the time has been accounted for
+/// and the raw events are gone.
+struct Piece {
+  Cues cues;
+  bool marked = false;  ///< It is all of one explicitly marked step.
+  std::int64_t operations = 0;
+  std::int64_t kernels = 0;
+  std::uint64_t opening = 0;    ///< A hash of the names of its first few operations.
+  std::uint64_t signature = 0;  ///< A sum of hashes of all their names.
+  std::vector<Share> shares;
+
+  Share& share_of(int device);
+
+  /// Extends this piece by the one that follows it.
+  void absorb(const Piece& next);
+};
+
+}  // namespace whyidle

@@ -1,0 +1,130 @@
+#include "analysis/piece_cutter.hpp"
+
+#include <algorithm>
+
+namespace whyidle {
+namespace {
+
+constexpr std::int64_t kOpeningOperations = 3;
+
+std::uint64_t hash_of(const Event& operation) {
+  const std::uint64_t key =
+      (std::uint64_t{operation.name} << 8U) | static_cast<std::uint64_t>(operation.kind);
+  const std::uint64_t spread = key * 0x9E3779B97F4A7C15U;
+  return (spread ^ (spread >> 29U)) * 0xBF58476D1CE4E5B9U;
+}
+
+}  // namespace
+
+Piece& PieceCutter::cut() {
+  if (pieces_.back().operations > 0) {
+    pieces_.emplace_back();
+  }
+  pieces_.back().marked = mark_.has_value();
+  return pieces_.back();
+}
+
+void PieceCutter::pass(Nanos time_ns) {
+  while (!optimizers_.empty() && optimizers_.front().end_ns <= time_ns) {
+    if (!mark_) {
+      cut().cues.optimizer = optimizers_.front().detail;
+    }
+    optimizers_.erase(optimizers_.begin());
+  }
+  if (mark_ && mark_->end_ns <= time_ns) {
+    mark_.reset();
+    cut();
+  }
+}
+
+void PieceCutter::begin_mark(const Event& mark) {
+  // A mark within a mark is a second opinion on the same step, unless the first was left open.
+  const bool nested =
+      mark_ && !mark_is_instant_ &&
+      (mark_->end_ns == kNever ? mark.name != mark_->name : mark.end_ns <= mark_->end_ns);
+  if (nested) {
+    return;
+  }
+  mark_is_instant_ = mark.end_ns == mark.start_ns;
+  mark_ = mark;
+  mark_->end_ns = mark_is_instant_ ? kNever : mark.end_ns;
+  cut();
+}
+
+void PieceCutter::take_host_event(const Event& event, bool on_leading_thread) {
+  if (event.kind == EventKind::step) {
+    begin_mark(event);
+  } else if (event.kind == EventKind::span_end) {
+    const auto close = [&](Event& span) {
+      if (span.end_ns == kNever && span.id == event.id && span.track == event.track) {
+        span.end_ns = event.start_ns;
+      }
+    };
+    std::ranges::for_each(optimizers_, close);
+    if (mark_ && !mark_is_instant_) {
+      close(*mark_);
+    }
+    pass(event.start_ns);
+  } else if (event.kind == EventKind::optimizer) {
+    // A wrapping optimizer's step encloses the wrapped one's. One left open must not hide the rest.
+    std::erase_if(optimizers_, [&](const Event& open) {
+      return open.end_ns == kNever && open.track == event.track;
+    });
+    if (std::ranges::none_of(optimizers_, [&](const Event& open) {
+          return open.track == event.track && event.end_ns <= open.end_ns;
+        })) {
+      optimizers_.push_back(event);
+    }
+  } else if (!mark_ && is_loader(event.kind) && on_leading_thread) {
+    cut().cues.fetch = true;
+  } else if (!mark_ && event.kind == EventKind::call_sync) {
+    cut();
+  }
+}
+
+void PieceCutter::take_operation(const Item& item) {
+  const Item& last = last_operation_;
+  if (!mark_ && (item.event.id != last.event.id || item.event.id == 0)) {
+    if (is_input_copy(item.event.kind) && !is_input_copy(last.event.kind)) {
+      cut().cues.input_copy = true;
+    } else if (last.launch.kind == EventKind::call_graph_launch ||
+               last.event.kind == EventKind::copy_d2h) {
+      cut();
+    }
+  }
+  last_operation_ = item;
+
+  Piece& open = pieces_.back();
+  const std::uint64_t hash = hash_of(item.event);
+  open.signature += hash;
+  open.opening += open.operations < kOpeningOperations ? hash : 0;
+  ++open.operations;
+  open.kernels += item.event.kind <= EventKind::collective ? 1 : 0;
+}
+
+void PieceCutter::finish() {
+  pass(kNever);
+  cut();
+  pieces_.emplace_back();
+}
+
+void PieceCutter::restart() {
+  pieces_.assign(1, {});
+}
+
+std::int64_t PieceCutter::open_number() const {
+  return oldest_number_ + static_cast<std::int64_t>(pieces_.size()) - 1;
+}
+
+Piece& PieceCutter::piece(std::int64_t number) {
+  return pieces_[static_cast<std::size_t>(number - oldest_number_)];
+}
+
+Piece PieceCutter::take_oldest() {
+  Piece oldest = std::move(pieces_.front());
+  pieces_.pop_front();
+  ++oldest_number_;
+  return oldest;
+}
+
+}  // namespace whyidle

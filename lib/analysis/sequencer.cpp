@@ -1,0 +1,170 @@
+#include "analysis/sequencer.hpp"
+
+#include <algorithm>
+
+namespace whyidle {
+namespace {
+
+constexpr std::size_t kRememberedCalls = 1U << 15U;
+constexpr std::size_t kMostHeldForFirstCall = 1U << 16U;
+
+/// At one instant an estimated launch precedes the host's events, and a recorded one follows them.
+bool precedes_host_event(const Item& operation, const Event& host_event) {
+  return operation.at_ns != host_event.start_ns ? operation.at_ns < host_event.start_ns
+                                                : operation.launch.basis != Launch::Basis::recorded;
+}
+
+bool operation_order(const Item& a, const Item& b) {
+  if (a.at_ns != b.at_ns) {
+    return a.at_ns < b.at_ns;
+  }
+  if (a.launch.basis != b.launch.basis) {
+    return a.launch.basis < b.launch.basis;
+  }
+  return a.event.id != b.event.id ? a.event.id < b.event.id : comes_before(a.event, b.event);
+}
+
+}  // namespace
+
+void Sequencer::add(Event event) {
+  if (event.kind == EventKind::untimed) {
+    event.start_ns = kNever;
+  }
+  event.end_ns = std::max(event.end_ns, event.start_ns);
+  late_count_ += event.start_ns < frontier_ns_ ? 1 : 0;
+  if (is_operation(event.kind)) {
+    operations_.push_back(event);
+    return;
+  }
+  host_events_.push_back(event);
+  if (is_call(event.kind) && event.id != 0) {
+    const Launch call{event.start_ns, event.end_ns, event.track, event.kind,
+                      Launch::Basis::recorded};
+    Launch& known = calls_.try_emplace(event.id, call).first->second;
+    if (std::tie(call.start_ns, known.end_ns, call.kind) <
+        std::tie(known.start_ns, call.end_ns, known.kind)) {
+      known = call;
+    }
+  }
+}
+
+void Sequencer::release(Nanos watermark_ns, bool has_calls, std::vector<Item>& out) {
+  out.clear();
+  sort_host_events();
+  if (!first_id_) {
+    // Work launched before the recording goes first of all, and only the first call reveals it.
+    const auto first = std::ranges::find_if(
+        host_events_, [](const Event& event) { return is_call(event.kind) && event.id != 0; });
+    if (first != host_events_.end() && first->start_ns < watermark_ns) {
+      first_id_ = first->id;
+    } else if (has_calls && watermark_ns != kNever &&
+               host_events_.size() + operations_.size() < kMostHeldForFirstCall) {
+      return;
+    }
+  }
+  watermark_ns = std::max(watermark_ns, frontier_ns_);
+
+  const std::vector<Item> operations = take_operations(watermark_ns);
+  auto operation = operations.begin();
+  auto event = host_events_.begin();
+  for (; event != host_events_.end() && event->start_ns < watermark_ns; ++event) {
+    for (; operation != operations.end() && precedes_host_event(*operation, *event); ++operation) {
+      hand_on_operation(*operation, out);
+    }
+    hand_on_host_event(*event, out);
+  }
+  for (; operation != operations.end(); ++operation) {
+    hand_on_operation(*operation, out);
+  }
+  host_events_.erase(host_events_.begin(), event);
+  sorted_count_ = host_events_.size();
+  frontier_ns_ = watermark_ns;
+
+  for (; released_ids_.size() > kRememberedCalls; released_ids_.pop_front()) {
+    calls_.erase(released_ids_.front());
+  }
+}
+
+void Sequencer::sort_host_events() {
+  const auto order = [](const Event& a, const Event& b) { return comes_before(a, b); };
+  const auto fresh = host_events_.begin() + static_cast<std::ptrdiff_t>(sorted_count_);
+  if (!std::is_sorted(fresh, host_events_.end(), order)) {
+    std::sort(fresh, host_events_.end(), order);
+  }
+  std::inplace_merge(host_events_.begin(), fresh, host_events_.end(), order);
+  sorted_count_ = host_events_.size();
+}
+
+std::vector<Sequencer::Milestone> Sequencer::milestones() const {
+  std::vector<Milestone> found;
+  std::uint64_t highest = highest_released_id_;
+  for (const Event& event : host_events_) {
+    if (is_call(event.kind) && event.id > highest) {
+      highest = event.id;
+      found.push_back({event.id, event.start_ns});
+    }
+  }
+  return found;
+}
+
+Item Sequencer::place(const Event& operation, const std::vector<Milestone>& milestones) const {
+  if (const auto call = calls_.find(operation.id); call != calls_.end()) {
+    // The two clocks can disagree enough for work to seem to start before its launch.
+    return {std::min(call->second.start_ns, operation.start_ns), operation, call->second};
+  }
+  if (operation.id != 0 && first_id_ && operation.id < *first_id_) {
+    return {kDawn, operation, {.basis = Launch::Basis::before_recording}};
+  }
+  Nanos at_ns = operation.start_ns;
+  if (operation.id > highest_released_id_) {
+    const auto next = std::ranges::upper_bound(milestones, operation.id, {}, &Milestone::id);
+    at_ns = next == milestones.end() ? at_ns : std::min(at_ns, next->start_ns);
+  } else if (operation.kind == EventKind::untimed) {
+    at_ns = frontier_ns_;
+  }
+  return {at_ns, operation, {at_ns, at_ns, 0, EventKind::call_other, Launch::Basis::estimated}};
+}
+
+std::vector<Item> Sequencer::take_operations(Nanos watermark_ns) {
+  const std::vector<Milestone> later_calls = milestones();
+  std::vector<Item> taken;
+  std::erase_if(operations_, [&](const Event& operation) {
+    const Item item = place(operation, later_calls);
+    if (item.at_ns < watermark_ns) {
+      taken.push_back(item);
+    }
+    return item.at_ns < watermark_ns;
+  });
+  std::ranges::sort(taken, operation_order);
+  return taken;
+}
+
+void Sequencer::hand_on_host_event(const Event& event, std::vector<Item>& out) {
+  if (is_call(event.kind)) {
+    if (const auto found = calls_.find(event.id); found != calls_.end()) {
+      const Launch& outer = found->second;
+      const bool same = outer.start_ns == event.start_ns && outer.end_ns == event.end_ns &&
+                        outer.kind == event.kind;
+      if (!same && outer.thread == event.track && event.start_ns <= outer.end_ns) {
+        return;  // The driver call inside a runtime call.
+      }
+      released_ids_.push_back(event.id);
+    }
+    highest_released_id_ = std::max(highest_released_id_, event.id);
+    if (submits_work(event.kind) || !last_launching_thread_) {
+      last_launching_thread_ = event.track;
+    }
+  }
+  out.push_back({std::max(event.start_ns, frontier_ns_), event, {}});
+}
+
+void Sequencer::hand_on_operation(Item item, std::vector<Item>& out) const {
+  if (item.launch.basis == Launch::Basis::estimated) {
+    item.launch.thread = last_launching_thread_.value_or(0);
+    item.launch.basis = last_launching_thread_ ? Launch::Basis::estimated : Launch::Basis::none;
+  }
+  item.at_ns = std::max(item.at_ns, frontier_ns_);
+  out.push_back(item);
+}
+
+}  // namespace whyidle

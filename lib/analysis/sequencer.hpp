@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "events/event.hpp"
+
+namespace whyidle {
+
+/// The call that put an operation on the device.
+struct Launch {
+  enum class Basis : std::uint8_t {
+    none,              ///< Nothing is known of the host.
+    before_recording,  ///< The operation belongs to no step.
+    estimated,         ///< No record: placed by its correlation id among the calls that have one.
+    recorded,
+  };
+
+  Nanos start_ns = 0;
+  Nanos end_ns = 0;
+  ThreadId thread = 0;
+  EventKind kind = EventKind::call_other;
+  Basis basis = Basis::none;
+};
+
+/// An event at its place on the host's timeline. An operation's place is its launch.
+struct Item {
+  Nanos at_ns = 0;
+  Event event;
+  Launch launch;  ///< Of an operation.
+};
+
+/// Holds events until the watermark passes them, joins each operation to its launch, and hands
+/// everything on in host order. Since work starts after its launch, the stages that follow know
+/// all that happened before the item in their hands, on the devices too.
+class Sequencer {
+ public:
+  void add(Event event);
+
+  /// Replaces `out` with what lies before the watermark, in order.
+  void release(Nanos watermark_ns, bool has_calls, std::vector<Item>& out);
+
+  /// How many events came after a watermark had passed them.
+  [[nodiscard]] std::int64_t late_count() const { return late_count_; }
+
+ private:
+  /// A call whose id is above all before it.
+  struct Milestone {
+    std::uint64_t id;
+    Nanos start_ns;
+  };
+
+  void sort_host_events();
+  [[nodiscard]] std::vector<Milestone> milestones() const;
+  [[nodiscard]] Item place(const Event& operation, const std::vector<Milestone>& milestones) const;
+  [[nodiscard]] std::vector<Item> take_operations(Nanos watermark_ns);
+  void hand_on_host_event(const Event& event, std::vector<Item>& out);
+  void hand_on_operation(Item item, std::vector<Item>& out) const;
+
+  std::vector<Event> host_events_;
+  std::size_t sorted_count_ = 0;
+  std::vector<Event> operations_;
+  std::unordered_map<std::uint64_t, Launch> calls_;  // The outermost call of each id.
+  std::deque<std::uint64_t> released_ids_;           // Remembered for operations that come late.
+  std::optional<std::uint64_t> first_id_;
+  std::uint64_t highest_released_id_ = 0;
+  std::optional<ThreadId> last_launching_thread_;
+  Nanos frontier_ns_ = kDawn;
+  std::int64_t late_count_ = 0;
+};
+
+}  // namespace whyidle

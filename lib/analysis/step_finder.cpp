@@ -1,0 +1,111 @@
+#include "analysis/step_finder.hpp"
+
+#include <algorithm>
+
+namespace whyidle {
+namespace {
+
+constexpr std::size_t kEnoughOptimizerSteps = 12;
+/// Until an optimizer has stepped, fetches may be the micro-batches of one long step.
+constexpr std::size_t kEnoughFetchesAlone = 256;
+constexpr std::size_t kMostWaitingPieces = 1U << 14U;
+
+}  // namespace
+
+void StepFinder::Tally::count(const Cues& cues) {
+  optimizer_steps += cues.optimizer ? 1 : 0;
+  fetches += cues.fetch ? 1 : 0;
+}
+
+void StepFinder::take(Piece piece, std::vector<FoundStep>& out) {
+  if (piece.marked && piece.operations > 0) {
+    take_marked(piece, out);
+    return;
+  }
+  tally_.count(piece.cues);
+  waiting_.push_back(std::move(piece));
+  if (waiting_.back().operations > 0 && has_seen_enough()) {
+    decide_oldest(out);
+  }
+}
+
+bool StepFinder::has_seen_enough() const {
+  const auto fetches_per_step = static_cast<std::size_t>(habits_.fetches.value_or(0));
+  return tally_.optimizer_steps >= (2 * undecided_tally_.optimizer_steps) + kEnoughOptimizerSteps ||
+         tally_.fetches >=
+             (2 * undecided_tally_.fetches) + kEnoughFetchesAlone + (4 * fetches_per_step) ||
+         waiting_.size() >= kMostWaitingPieces;
+}
+
+void StepFinder::decide_oldest(std::vector<FoundStep>& out) {
+  const std::vector<StepEnd> ends = divide_into_steps(waiting_, {}, habits_);
+  // What follows can still regroup the last steps: one unfinished, and the batches of another.
+  const std::size_t undecided = 2 + static_cast<std::size_t>(habits_.fetches.value_or(0));
+  const bool full = waiting_.size() >= kMostWaitingPieces;
+  hand_on(ends, ends.size() - std::min(ends.size(), full ? 1 : undecided), out);
+  if (waiting_.size() > kMostWaitingPieces / 2) {
+    // One endless step. Nothing in its older part will be a boundary.
+    const std::size_t older = waiting_.size() - (kMostWaitingPieces / 4);
+    waiting_[older - 1] = sum_of(0, older);
+    waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(older - 1));
+  }
+  tally_ = {};
+  for (const Piece& piece : waiting_) {
+    tally_.count(piece.cues);
+  }
+  undecided_tally_ = tally_;
+}
+
+void StepFinder::take_marked(const Piece& marked, std::vector<FoundStep>& out) {
+  // Between two marks lies either the next step's prelude or a run of unmarked steps.
+  const std::vector<StepEnd> ends = divide_into_steps(waiting_, marked.cues, habits_);
+  const auto steps = static_cast<std::size_t>(std::ranges::count_if(
+      ends, [](const StepEnd& end) { return end.source != StepSource::whole_trace; }));
+  if (steps > 1) {
+    hand_on(ends, ends.size() - (ends.back().source == StepSource::whole_trace ? 1 : 0), out);
+  }
+  waiting_.push_back(marked);
+  hand_on({{waiting_.size(), StepSource::marks}}, 1, out);
+  habits_ = {last_operations_, std::nullopt};
+  tally_ = undecided_tally_ = {};
+}
+
+void StepFinder::finish(std::vector<FoundStep>& out) {
+  const Cues closing = waiting_.back().cues;
+  waiting_.pop_back();
+  if (waiting_.empty()) {
+    return;
+  }
+  std::vector<StepEnd> ends = divide_into_steps(waiting_, closing, habits_);
+  hand_on(ends, ends.size() - 1, out);
+
+  FoundStep last{sum_of(0, waiting_.size()), ends.back().source};
+  const bool vouched_for =
+      last.source == StepSource::optimizer && last_source_ != StepSource::marks;
+  last.joins_previous = !vouched_for && (last.work.operations * 2 < last_operations_ ||
+                                         (has_found_any() && last.work.kernels == 0));
+  last.source = last.source == StepSource::whole_trace ? last_source_ : last.source;
+  out.push_back(std::move(last));
+}
+
+void StepFinder::hand_on(const std::vector<StepEnd>& ends, std::size_t count,
+                         std::vector<FoundStep>& out) {
+  std::size_t from = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    out.push_back({sum_of(from, ends[i].before_piece), ends[i].source});
+    last_operations_ = out.back().work.operations;
+    last_source_ = ends[i].source;
+    from = ends[i].before_piece;
+  }
+  waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(from));
+}
+
+Piece StepFinder::sum_of(std::size_t from, std::size_t to) const {
+  Piece sum = waiting_[from];
+  for (std::size_t i = from + 1; i < to; ++i) {
+    sum.absorb(waiting_[i]);
+  }
+  return sum;
+}
+
+}  // namespace whyidle

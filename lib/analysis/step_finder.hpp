@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "analysis/piece.hpp"
+#include "analysis/step_rules.hpp"
+
+namespace whyidle {
+
+struct FoundStep {
+  Piece work;
+  StepSource source = StepSource::whole_trace;
+  bool joins_previous = false;  ///< A small remainder at the end of the run.
+};
+
+/// Groups pieces into steps as they stream in. A marked piece is a step at once. Others wait until
+/// enough of the job's rhythm has been seen; when that is depends on the pieces alone.
+class StepFinder {
+ public:
+  void take(Piece piece, std::vector<FoundStep>& out);
+
+  /// The last piece taken must have been the empty one that carries the closing cues.
+  void finish(std::vector<FoundStep>& out);
+
+  [[nodiscard]] bool has_found_any() const { return last_operations_ > 0; }
+
+ private:
+  struct Tally {
+    std::size_t optimizer_steps = 0;
+    std::size_t fetches = 0;
+
+    void count(const Cues& cues);
+  };
+
+  [[nodiscard]] bool has_seen_enough() const;
+  void decide_oldest(std::vector<FoundStep>& out);
+  void take_marked(const Piece& marked, std::vector<FoundStep>& out);
+  /// Hands on the first `count` of `ends`, and drops their pieces.
+  void hand_on(const std::vector<StepEnd>& ends, std::size_t count, std::vector<FoundStep>& out);
+  [[nodiscard]] Piece sum_of(std::size_t from, std::size_t to) const;
+
+  std::vector<Piece> waiting_;
+  Tally tally_;            // Of the waiting pieces.
+  Tally undecided_tally_;  // Of those that the last decision left.
+  Habits habits_;
+  std::int64_t last_operations_ = 0;
+  StepSource last_source_ = StepSource::whole_trace;
+};
+
+}  // namespace whyidle

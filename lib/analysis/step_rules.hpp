@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "analysis/piece.hpp"
+
+namespace whyidle {
+
+/// What an ordinary step of this job looks like, as far as has been seen.
+struct Habits {
+  std::int64_t operations = 0;          ///< 0 until known.
+  std::optional<std::int64_t> fetches;  ///< For each optimizer step.
+};
+
+struct StepEnd {
+  std::size_t before_piece = 0;
+  StepSource source = StepSource::whole_trace;
+};
+
+/// Divides unmarked pieces into steps, by the first source that speaks: optimizer steps, loader
+/// fetches, a repeating launch sequence. Where one falls silent the next takes over. The steps
+/// cover all the pieces; the source of one that no source vouches for is `whole_trace`.
+/// `closing` are the cues after the last piece. Updates `habits`.
+std::vector<StepEnd> divide_into_steps(std::span<const Piece> pieces, const Cues& closing,
+                                       Habits& habits);
+
+}  // namespace whyidle

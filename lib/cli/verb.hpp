@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace whyidle {
+
+struct Argument {
+  std::string name;  ///< "--flag", or a bare word for a positional argument, which is required.
+  std::string value_name;  ///< For the help: "FILE".
+  std::string help;
+  std::variant<bool*, std::string*, std::vector<std::string>*> target;
+};
+
+/// One command of the program. Verbs are data so that only main.cpp compiles the argument parser.
+struct Verb {
+  std::string name;
+  std::string help;
+  std::vector<Argument> arguments;
+  /// Returns the exit status, or throws Error. It owns what the arguments' targets point to.
+  std::function<int()> run;
+};
+
+Verb analyze_verb();
+
+}  // namespace whyidle

@@ -1,0 +1,134 @@
+#include "import/event_sorter.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <deque>
+#include <string>
+#include <system_error>
+
+#include "events/text.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle {
+namespace {
+
+constexpr std::size_t kEventsPerRead = 8192;
+constexpr std::size_t kEventsPerWatermark = 1U << 16U;
+/// The driver queues about a thousand launches for each stream, so this is a wide margin.
+constexpr std::size_t kWatermarksBehind = 4;
+
+std::string temporary_folder() {
+  const char* const folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
+
+Error spill_error() {
+  const std::string reason = std::generic_category().message(errno);
+  return {
+      ErrorCode::io,
+      fmt::format("cannot sort this large trace in {}: {}", printable(temporary_folder()), reason),
+      "Set TMPDIR to a folder with more room"};
+}
+
+void sort(std::vector<Event>& events) {
+  std::ranges::sort(events, [](const Event& a, const Event& b) { return comes_before(a, b); });
+}
+
+}  // namespace
+
+EventSorter::EventSorter(std::size_t memory_limit)
+    : memory_limit_(memory_limit),
+      file_(nullptr, [](std::FILE* file) { return std::fclose(file); }) {}
+
+void EventSorter::add(const Event& event) {
+  if (unsorted_.size() == memory_limit_) {
+    spill();
+  }
+  unsorted_.push_back(event);
+}
+
+void EventSorter::spill() {
+  if (!file_) {
+    std::string path = temporary_folder() + "/whyidle-XXXXXX";
+    const int descriptor = mkstemp(path.data());
+    if (descriptor < 0) {
+      throw spill_error();
+    }
+    unlink(path.c_str());
+    file_.reset(fdopen(descriptor, "w+b"));
+  }
+  sort(unsorted_);
+  if (!file_ ||
+      std::fwrite(unsorted_.data(), sizeof(Event), unsorted_.size(), file_.get()) !=
+          unsorted_.size() ||
+      std::fflush(file_.get()) != 0) {
+    throw spill_error();
+  }
+  const std::size_t position = runs_.empty() ? 0 : runs_.back().file_end;
+  runs_.push_back({.file_position = position, .file_end = position + unsorted_.size()});
+  unsorted_.clear();
+}
+
+bool EventSorter::refill(Run& run) {
+  if (run.next < run.events.size()) {
+    return true;
+  }
+  const std::size_t count = std::min(kEventsPerRead, run.file_end - run.file_position);
+  run.events.resize(count);
+  run.next = 0;
+  const std::size_t bytes = count * sizeof(Event);
+  if (count > 0 &&
+      pread(fileno(file_.get()), run.events.data(), bytes,
+            static_cast<off_t>(run.file_position * sizeof(Event))) != static_cast<ssize_t>(bytes)) {
+    throw spill_error();
+  }
+  run.file_position += count;
+  return count > 0;
+}
+
+void EventSorter::drain(EventSink& sink, const std::function<void(Event&)>& amend) {
+  sort(unsorted_);
+  runs_.push_back({.events = std::move(unsorted_)});
+
+  std::vector<Run*> heap;
+  for (Run& run : runs_) {
+    if (refill(run)) {
+      heap.push_back(&run);
+    }
+  }
+  const auto later = [](const Run* a, const Run* b) {
+    return comes_before(b->events[b->next], a->events[a->next]);
+  };
+  std::ranges::make_heap(heap, later);
+
+  std::deque<Nanos> watermarks_ns;
+  for (std::size_t count = 1; !heap.empty(); ++count) {
+    std::ranges::pop_heap(heap, later);
+    Run& run = *heap.back();
+    Event event = run.events[run.next++];
+    if (refill(run)) {
+      std::ranges::push_heap(heap, later);
+    } else {
+      heap.pop_back();
+    }
+    amend(event);
+    sink.add(event);
+    if (count % kEventsPerWatermark == 0) {
+      watermarks_ns.push_back(event.start_ns);
+    }
+    if (watermarks_ns.size() > kWatermarksBehind) {
+      sink.advance(watermarks_ns.front());
+      watermarks_ns.pop_front();
+    }
+  }
+  for (const Nanos watermark_ns : watermarks_ns) {
+    sink.advance(watermark_ns);
+  }
+  runs_.clear();
+}
+
+}  // namespace whyidle

@@ -1,0 +1,145 @@
+#include "import/import.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "events/text.hpp"
+#include "import/input_file.hpp"
+#include "import/pytorch_trace.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Format {
+  bool (*recognizes)(std::string_view first_bytes);
+  void (*read)(InputFile&, Recording&, EventSink&);
+};
+
+constexpr auto kFormats = std::to_array<Format>({
+    {looks_like_json, read_pytorch_trace},
+});
+
+Error unknown_format(const InputFile& file) {
+  static constexpr auto kKnown = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"SQLite format 3", "is a SQLite database; Nsight Systems exports are not supported"},
+      {"NVIDIA Tegra Profiler", "is an Nsight Systems report, which is not supported"},
+      {"PK\x03\x04", "is a zip archive; unpack it first"},
+      {"\xFD"
+       "7zXZ",
+       "is compressed with xz; unpack it first"},
+      {"\x28\xB5\x2F\xFD", "is compressed with zstd; unpack it first"},
+      {"BZh", "is compressed with bzip2; unpack it first"},
+      {"\xFF\xFE", "is UTF-16 text; convert it to UTF-8"},
+      {"\xFE\xFF", "is UTF-16 text; convert it to UTF-8"},
+      {"version https://git-lfs", "is a Git LFS pointer; fetch the file with `git lfs pull`"},
+  });
+  std::string_view problem = "is neither a PyTorch profiler trace nor a whyidle capture";
+  if (file.head().find_first_not_of(" \n\r\t") == std::string::npos) {
+    problem = file.is_damaged() ? "is a gzip file that is cut off or damaged" : "is empty";
+  }
+  for (const auto& [magic, explanation] : kKnown) {
+    problem = file.head().starts_with(magic) ? explanation : problem;
+  }
+  return {ErrorCode::bad_input, fmt::format("{} {}", file.name(), problem)};
+}
+
+RankSummary analyze_file(const fs::path& path, const AnalyzerOptions& options) {
+  InputFile file(path);
+  const auto* const format =
+      std::ranges::find_if(kFormats, [&](const Format& f) { return f.recognizes(file.head()); });
+  if (format == kFormats.end()) {
+    throw unknown_format(file);
+  }
+  Recording recording;
+  Analyzer analyzer(recording, options);
+  format->read(file, recording, analyzer);
+  RankSummary summary = analyzer.finish();
+  if (summary.devices.empty()) {
+    throw Error(ErrorCode::no_gpu_work,
+                fmt::format("{} {}", file.name(),
+                            summary.partial ? "is cut off before any step's GPU work"
+                                            : "holds no GPU work that belongs to a step"),
+                summary.warnings.empty() ? "" : printable(summary.warnings.front().text));
+  }
+  return summary;
+}
+
+/// A run's folder stands for its captures: the JSON beside them was made from them.
+std::vector<fs::path> recordings_in(const fs::path& folder) {
+  std::vector<fs::path> captures;
+  std::vector<fs::path> traces;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename().string();
+    if (std::error_code ignored; name.starts_with('.') || entry.is_directory(ignored)) {
+      continue;
+    }
+    if (name.ends_with(".whyidle")) {
+      captures.push_back(entry.path());
+    } else if (name.ends_with(".json") || name.ends_with(".json.gz")) {
+      traces.push_back(entry.path());
+    }
+  }
+  const std::string name = printable(folder.string());
+  if (error) {
+    throw Error(ErrorCode::io, fmt::format("cannot read {}: {}", name, error.message()));
+  }
+  std::vector<fs::path>& found = captures.empty() ? traces : captures;
+  if (found.empty()) {
+    throw Error(ErrorCode::bad_input,
+                fmt::format("{} holds no recording (*.whyidle, *.json or *.json.gz)", name));
+  }
+  std::ranges::sort(found);
+  return std::move(found);
+}
+
+}  // namespace
+
+std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths,
+                                       const AnalyzerOptions& options) {
+  std::vector<fs::path> files;
+  for (const fs::path& path : paths) {
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (error) {
+      throw Error(ErrorCode::io,
+                  fmt::format("cannot read {}: {}", printable(path.string()), error.message()));
+    }
+    const std::vector<fs::path> more =
+        fs::is_directory(status) ? recordings_in(path) : std::vector{path};
+    files.insert(files.end(), more.begin(), more.end());
+  }
+
+  AnalyzerOptions each = options;
+  if (options.timeline_limit > 0 && !files.empty()) {
+    each.timeline_limit = std::max<std::size_t>(options.timeline_limit / files.size(), 2);
+  }
+  std::vector<RankSummary> ranks;
+  std::vector<Error> failures;
+  for (const fs::path& file : files) {
+    try {
+      ranks.push_back(analyze_file(file, each));
+    } catch (const Error& error) {
+      failures.push_back(error);
+    }
+  }
+  if (ranks.empty()) {
+    throw failures.empty() ? Error(ErrorCode::usage, "no file was given") : failures.front();
+  }
+  for (const Error& failure : failures) {
+    ranks.front().warnings.push_back(
+        {"skipped_file", 1, fmt::format("Skipped: {}", failure.what())});
+    // A process that never used its GPU takes nothing away from the others.
+    ranks.front().partial |= failure.code() != ErrorCode::no_gpu_work;
+  }
+  return ranks;
+}
+
+}  // namespace whyidle

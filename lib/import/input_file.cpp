@@ -1,0 +1,66 @@
+#include "import/input_file.hpp"
+
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "events/text.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle {
+namespace {
+
+constexpr std::size_t kHeadBytes = 4096;
+constexpr std::size_t kMostBytesPerRead = 1U << 18U;
+
+Error read_error(const std::string& name) {
+  return {ErrorCode::io,
+          fmt::format("cannot read {}: {}", name, std::generic_category().message(errno))};
+}
+
+}  // namespace
+
+InputFile::InputFile(std::filesystem::path path)
+    : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe"), gzclose) {
+  if (!file_) {
+    throw read_error(name());
+  }
+  gzbuffer(file_.get(), kMostBytesPerRead / 4);
+  head_.resize(kHeadBytes);
+  head_.resize(inflate(head_));
+}
+
+std::size_t InputFile::read(std::span<char> buffer) {
+  const std::size_t from_head = head_.copy(buffer.data(), buffer.size(), head_read_);
+  head_read_ += from_head;
+  return from_head + inflate(buffer.subspan(from_head));
+}
+
+std::size_t InputFile::inflate(std::span<char> buffer) {
+  std::size_t filled = 0;
+  while (filled < buffer.size()) {
+    // In small pieces, since a failing read gives up all that it had inflated.
+    const auto wanted = static_cast<unsigned>(std::min(buffer.size() - filled, kMostBytesPerRead));
+    const int count = gzread(file_.get(), &buffer[filled], wanted);
+    if (count <= 0) {
+      int status = Z_OK;
+      gzerror(file_.get(), &status);
+      if (status == Z_ERRNO) {
+        throw read_error(name());
+      }
+      damaged_ |= status != Z_OK;
+      break;
+    }
+    filled += static_cast<std::size_t>(count);
+  }
+  return filled;
+}
+
+std::string InputFile::name() const {
+  return printable(path_.string());
+}
+
+}  // namespace whyidle

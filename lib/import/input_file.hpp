@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+
+struct gzFile_s;
+
+namespace whyidle {
+
+/// A file's bytes, inflated if it is gzipped, whatever its name. It is read once, so a pipe will
+/// do.
+class InputFile {
+ public:
+  /// Throws Error if the file cannot be opened.
+  explicit InputFile(std::filesystem::path path);
+
+  /// Fills as much of `buffer` as there is. Damage in the compressed data ends the file early.
+  std::size_t read(std::span<char> buffer);
+
+  /// The first bytes, by which to tell the format. read() still returns them.
+  [[nodiscard]] const std::string& head() const { return head_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  /// The path, fit for a message.
+  [[nodiscard]] std::string name() const;
+
+  /// Whether the compressed data was cut off or failed its checks, as far as it has been read.
+  [[nodiscard]] bool is_damaged() const { return damaged_; }
+
+ private:
+  std::size_t inflate(std::span<char> buffer);
+
+  std::filesystem::path path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::string head_;
+  std::size_t head_read_ = 0;
+  bool damaged_ = false;
+};
+
+}  // namespace whyidle

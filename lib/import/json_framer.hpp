@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "import/input_file.hpp"
+#include "import/json_scan.hpp"
+
+namespace whyidle {
+
+/// One whole value. The text is valid until the framer's next call, and kJsonPadding readable bytes
+/// follow it.
+struct JsonFrame {
+  std::string_view text;
+  bool has_stray_quotes = false;
+};
+
+inline constexpr std::size_t kJsonPadding = 64;
+
+/// Steps through the outer levels of a JSON file of any size, holding one value at a time.
+class JsonFramer {
+ public:
+  explicit JsonFramer(InputFile& file);
+
+  /// The next character that is not white space or a comma; nothing at the end of the file.
+  std::optional<char> peek();
+
+  /// Passes over the next such character if it is `expected`.
+  bool accept(char expected);
+
+  /// The next value or key; nothing if the file ends within it. Throws Error if it is absurdly
+  /// long.
+  std::optional<JsonFrame> next(JsonPlace place);
+
+ private:
+  bool refill();
+
+  InputFile& file_;
+  std::vector<char> buffer_;
+  std::string_view unread_;
+};
+
+}  // namespace whyidle

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// PyTorch's profiler writes names into its JSON without escaping them, so a quote, a backslash or a
+// newline in a name makes the file invalid. These functions find where values end all the same,
+// and mend them for a real parser. On valid JSON they agree with the standard.
+namespace whyidle {
+
+constexpr bool is_json_space(char c) {
+  return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
+
+struct JsonExtent {
+  std::size_t length = 0;
+  bool has_stray_quotes = false;
+};
+
+/// Where in its container a value or key stands. It decides what may follow a closing quote.
+enum class JsonPlace : unsigned char { key, member, element };
+
+/// The extent of the value that starts `text`, or nothing if `text` ends before that is certain.
+std::optional<JsonExtent> scan_json_value(std::string_view text, JsonPlace place);
+
+/// The object or array `value`, with every string in it made valid.
+std::string mend_json(std::string_view value);
+
+}  // namespace whyidle

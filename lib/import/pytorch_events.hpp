@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "events/recording.hpp"
+#include "import/event_sorter.hpp"
+#include "import/trace_fields.hpp"
+
+namespace whyidle {
+
+/// Translates the events of PyTorch's profiler, from 2020's categories to today's, CUDA and ROCm.
+class PytorchEvents {
+ public:
+  PytorchEvents(Recording& recording, EventSorter& sorter)
+      : recording_(recording), sorter_(sorter) {}
+
+  void take(const TraceFields& fields);
+
+  [[nodiscard]] std::int64_t operations() const { return operations_; }
+  [[nodiscard]] std::int64_t calls() const { return calls_; }
+  [[nodiscard]] std::int64_t spans() const { return spans_; }
+  [[nodiscard]] std::int64_t without_time() const { return without_time_; }
+
+ private:
+  void take_operation(Event event, EventKind kind, const TraceFields& fields);
+  void take_call(Event event, const TraceFields& fields);
+  void take_annotation(Event event, const TraceFields& fields, EventKind ordinary_kind);
+  void add_span(Event event, EventKind kind, std::string_view name);
+  EventKind kernel_kind(NameId name);
+
+  Recording& recording_;
+  EventSorter& sorter_;
+  std::vector<std::optional<EventKind>> kernel_kinds_;  // By name: the names are long.
+  std::int64_t operations_ = 0;
+  std::int64_t calls_ = 0;
+  std::int64_t spans_ = 0;
+  std::int64_t without_time_ = 0;
+};
+
+}  // namespace whyidle

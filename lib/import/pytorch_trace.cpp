@@ -1,0 +1,177 @@
+#include "import/pytorch_trace.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string>
+
+#include "import/event_sorter.hpp"
+#include "import/json_framer.hpp"
+#include "import/pytorch_events.hpp"
+#include "import/trace_fields.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle {
+namespace {
+
+constexpr Nanos kLargestBase = 3'000'000'000 * kSecond;
+
+class TraceReader {
+ public:
+  TraceReader(InputFile& file, Recording& recording)
+      : file_(file), recording_(recording), framer_(file), events_(recording, sorter_) {}
+
+  void read(EventSink& sink) {
+    const bool whole = (framer_.accept('{') ? read_members() : read_events()) && at_sound_end();
+    if (events_.operations() == 0) {
+      throw reason_for_no_work(whole);
+    }
+    warn(whole);
+    recording_.has_calls = events_.calls() > 0;
+    sorter_.drain(sink, [&](Event& event) {
+      event.start_ns += base_ns_;
+      event.end_ns += base_ns_;
+    });
+  }
+
+ private:
+  /// Each of these returns false if the file ended too soon.
+  bool read_members() {
+    while (!framer_.accept('}')) {
+      const std::optional<JsonFrame> quoted_key = framer_.next(JsonPlace::key);
+      const std::string key(quoted_key ? quoted_key->text : "");
+      if (!framer_.accept(':')) {
+        malformed_ = framer_.peek().has_value() && quoted_key.has_value();
+        return false;
+      }
+      if (!(key == R"("traceEvents")" ? read_events() : read_member(key))) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool read_member(std::string_view key) {
+    const std::optional<JsonFrame> value = framer_.next(JsonPlace::member);
+    if (!value) {
+      return false;
+    }
+    if (key == R"("deviceProperties")" || key == R"("computeProperties")") {
+      recording_.device_names = parser_.device_names(*value);
+    } else if (key == R"("distributedInfo")") {
+      recording_.rank = parser_.rank(*value);
+    } else if (key == R"("baseTimeNanoseconds")") {
+      base_ns_ =
+          std::clamp<Nanos>(parse_trailing_integer(value->text).value_or(0), 0, kLargestBase);
+    } else if (key == R"("schemaVersion")") {
+      from_pytorch_ = true;
+    } else if (key == R"("producer")" && value->text.starts_with(R"("whyidle)")) {
+      throw Error(ErrorCode::bad_input,
+                  fmt::format("{} is a report that whyidle wrote, not a recording", file_.name()),
+                  "Give the run's folder, its *.whyidle capture, or the original trace");
+    }
+    return true;
+  }
+
+  bool read_events() {
+    if (!framer_.accept('[')) {
+      malformed_ = framer_.peek().has_value();
+      return false;
+    }
+    while (!framer_.accept(']')) {
+      const std::optional<JsonFrame> frame = framer_.next(JsonPlace::element);
+      if (!frame) {
+        return false;
+      }
+      if (const std::optional<TraceFields> fields = parser_.event(*frame)) {
+        has_trace_events_ |= !fields->phase.empty();
+        from_tensorflow_ |=
+            fields->given_name.starts_with("/device:") || fields->given_name.starts_with("/host:");
+        events_.take(*fields);
+      } else {
+        ++unreadable_;
+      }
+    }
+    return true;
+  }
+
+  /// Reads on, since gzip's checksum comes last.
+  bool at_sound_end() {
+    has_trailing_text_ = framer_.peek().has_value();
+    return !file_.is_damaged();
+  }
+
+  [[nodiscard]] Error reason_for_no_work(bool whole) const {
+    const std::string name = file_.name();
+    const bool has_host_events = events_.calls() + events_.spans() > 0;
+    if (from_tensorflow_ && !has_host_events) {
+      return {ErrorCode::bad_input, fmt::format("{} is a trace from TensorFlow or JAX", name),
+              "whyidle reads PyTorch's traces; record any other job with `whyidle run`"};
+    }
+    if (!whole && !malformed_) {
+      return {ErrorCode::bad_input,
+              fmt::format("{} is cut off or damaged before its first GPU event", name),
+              "Export or copy the trace again"};
+    }
+    if (has_host_events || (from_pytorch_ && whole)) {
+      return {ErrorCode::no_gpu_work,
+              fmt::format(
+                  "{} has no GPU events: only the CPU was profiled, or nothing ran on a GPU", name),
+              "Record with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]"};
+    }
+    return {ErrorCode::bad_input,
+            has_trace_events_
+                ? fmt::format("{} is a Chrome trace, but not one from PyTorch's profiler", name)
+                : fmt::format("{} is not a PyTorch profiler trace: it has no trace events", name)};
+  }
+
+  void warn(bool whole) {
+    const std::string name = file_.name();
+    recording_.partial = !whole || unreadable_ > 0 || has_trailing_text_;
+    recording_.warn("cut_off",
+                    fmt::format("{} is cut off or damaged; this partial report covers the events "
+                                "before that point.",
+                                name),
+                    whole ? 0 : 1);
+    recording_.warn(
+        "trailing_text",
+        fmt::format("{} goes on after the end of its JSON; that part was not read.", name),
+        has_trailing_text_ ? 1 : 0);
+    recording_.warn("unreadable_events",
+                    fmt::format("Events in {} that are not valid JSON were skipped.", name),
+                    unreadable_);
+    recording_.warn("untimed_events",
+                    fmt::format("Events in {} have no usable time. Where they were GPU work, the "
+                                "time around them counts as unknown.",
+                                name),
+                    events_.without_time());
+  }
+
+  InputFile& file_;
+  Recording& recording_;
+  JsonFramer framer_;
+  TraceParser parser_;
+  EventSorter sorter_;
+  PytorchEvents events_;
+  Nanos base_ns_ = 0;
+  std::int64_t unreadable_ = 0;
+  bool from_pytorch_ = false;
+  bool from_tensorflow_ = false;
+  bool has_trace_events_ = false;
+  bool has_trailing_text_ = false;
+  bool malformed_ = false;
+};
+
+}  // namespace
+
+bool looks_like_json(std::string_view first_bytes) {
+  const std::size_t first = first_bytes.find_first_not_of(" \n\r\t\xEF\xBB\xBF");
+  return first != std::string_view::npos &&
+         (first_bytes[first] == '{' || first_bytes[first] == '[');
+}
+
+void read_pytorch_trace(InputFile& file, Recording& recording, EventSink& sink) {
+  TraceReader(file, recording).read(sink);
+}
+
+}  // namespace whyidle

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "events/event.hpp"
+#include "import/json_framer.hpp"
+
+namespace whyidle {
+
+/// The members of one Chrome trace event that matter here, whichever way the file spells them.
+/// The text is valid until the parser's next call.
+struct TraceFields {
+  std::string_view phase;
+  std::string_view category;
+  std::string_view name;
+  std::optional<std::int64_t> pid;  ///< Also from a string that ends in a number: "stream 7".
+  std::optional<std::int64_t> tid;
+  std::optional<Nanos> start_ns;
+  std::optional<Nanos> duration_ns;
+
+  // From "args".
+  std::optional<std::int64_t> device;
+  std::optional<std::int64_t> stream;
+  std::optional<std::int64_t> correlation;
+  std::optional<std::int64_t> external_id;
+  std::optional<std::int64_t> bytes;
+  std::string_view given_name;
+  std::string_view call_stack;
+};
+
+/// The one user of simdjson: it takes the wanted members from single values of a trace.
+class TraceParser {
+ public:
+  TraceParser();
+  TraceParser(const TraceParser&) = delete;
+  TraceParser& operator=(const TraceParser&) = delete;
+  ~TraceParser();
+
+  /// Nothing if the event cannot be parsed, even mended.
+  std::optional<TraceFields> event(const JsonFrame& frame);
+
+  /// From the array of device properties.
+  std::map<int, std::string> device_names(const JsonFrame& frame);
+
+  /// From the object that describes the distributed job.
+  std::optional<int> rank(const JsonFrame& frame);
+
+ private:
+  struct Parser;
+  std::unique_ptr<Parser> parser_;
+};
+
+/// A JSON number of microseconds, exactly: a double cannot hold today's date in nanoseconds.
+/// Nothing if it is not a number, or is beyond any clock.
+std::optional<Nanos> parse_microseconds(std::string_view number);
+
+/// The integer that ends `text`, which may be in quotes.
+std::optional<std::int64_t> parse_trailing_integer(std::string_view text);
+
+}  // namespace whyidle

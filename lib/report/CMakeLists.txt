@@ -1,0 +1,3 @@
+whyidle_library(report
+  chrome_trace.cpp json.cpp json_text.cpp lanes.cpp output_file.cpp summary.cpp wording.cpp)
+target_link_libraries(whyidle_report PUBLIC whyidle_analysis PRIVATE nlohmann_json::nlohmann_json)

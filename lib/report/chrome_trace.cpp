@@ -1,0 +1,281 @@
+#include "report/chrome_trace.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <unordered_map>
+
+#include "analysis/merge.hpp"
+#include "report/json_text.hpp"
+#include "report/lanes.hpp"
+#include "report/wording.hpp"
+
+namespace whyidle {
+namespace {
+
+/// The viewer's own colour names, by cause.
+constexpr std::array<std::string_view, kCauses.size()> kColours{"thread_state_iowait",
+                                                                "thread_state_runnable",
+                                                                "yellow",
+                                                                "detailed_memory_dump",
+                                                                "terrible",
+                                                                "grey"};
+
+constexpr std::size_t kLongestName = 300;
+
+struct Track {
+  int pid = 0;
+  int tid = 0;
+};
+
+/// Writes trace events, with times in microseconds from the origin, exact to the nanosecond.
+class TraceWriter {
+ public:
+  TraceWriter(std::ostream& out, Nanos origin_ns) : out_(out), origin_ns_(origin_ns) {}
+
+  int add_process(std::string_view name) {
+    describe({++last_pid_, 0}, "process", name, last_pid_);
+    return last_pid_;
+  }
+
+  Track add_track(int pid, std::string_view name, int sort_index) {
+    const Track track{pid, ++last_tid_};
+    describe(track, "thread", name, sort_index);
+    return track;
+  }
+
+  /// `name` is JSON already, and `more` is further members.
+  void slice(Track track, std::string_view category, std::string_view name, Nanos start_ns,
+             Nanos end_ns, std::string_view more = "") {
+    event(R"("ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{},"dur":{}{})", category, name,
+          track.pid, track.tid, microseconds(start_ns - origin_ns_),
+          microseconds(end_ns - start_ns), more);
+  }
+
+  void arrow(Track from, Nanos from_ns, Track to, Nanos to_ns) {
+    constexpr std::string_view kCommon = R"("cat":"launch","name":"launch")";
+    ++last_arrow_;
+    event(R"("ph":"s",{},"id":{},"pid":{},"tid":{},"ts":{})", kCommon, last_arrow_, from.pid,
+          from.tid, microseconds(from_ns - origin_ns_));
+    event(R"("ph":"f","bp":"e",{},"id":{},"pid":{},"tid":{},"ts":{})", kCommon, last_arrow_, to.pid,
+          to.tid, microseconds(to_ns - origin_ns_));
+  }
+
+ private:
+  static std::string microseconds(Nanos time_ns) {
+    return fmt::format("{}.{:03}", time_ns / kMicrosecond, time_ns % kMicrosecond);
+  }
+
+  void describe(Track track, std::string_view what, std::string_view name, int sort_index) {
+    event(R"("ph":"M","name":"{}_name","pid":{},"tid":{},"args":{{"name":{}}})", what, track.pid,
+          track.tid, json_string(name));
+    event(R"("ph":"M","name":"{}_sort_index","pid":{},"tid":{},"args":{{"sort_index":{}}})", what,
+          track.pid, track.tid, sort_index);
+  }
+
+  template <typename... Args>
+  void event(fmt::format_string<Args...> members, Args&&... args) {
+    out_ << separator_ << '{' << fmt::format(members, std::forward<Args>(args)...) << '}';
+    separator_ = ",\n";
+  }
+
+  std::ostream& out_;
+  Nanos origin_ns_;
+  std::string_view separator_ = "\n";
+  int last_pid_ = 0;
+  int last_tid_ = 0;
+  std::int64_t last_arrow_ = 0;
+};
+
+/// A stream or a thread: one track, and more for slices that would not nest on it.
+struct Row {
+  Lanes lanes;
+  int sort_index = 0;
+  std::vector<Track> tracks;
+};
+
+std::string_view category_of(EventKind kind) {
+  if (is_transfer(kind)) {
+    return "transfer";
+  }
+  if (is_operation(kind)) {
+    return kind == EventKind::collective ? "collective" : "compute";
+  }
+  return is_call(kind) ? "call" : "host";
+}
+
+class RankDrawer {
+ public:
+  RankDrawer(TraceWriter& writer, const RankSummary& rank)
+      : writer_(writer), rank_(rank), timeline_(rank.timeline), names_(timeline_.names.size()) {}
+
+  void draw() {
+    const int rank = rank_.devices.front().rank;
+    for (const DeviceReport& device : rank_.devices) {
+      const int pid = writer_.add_process(fmt::format(
+          "rank {} GPU {}{}{}", rank, device.device, device.name.empty() ? "" : ": ", device.name));
+      device_pids_[device.device] = pid;
+      draw_steps(device, writer_.add_track(pid, "steps", 0));
+      draw_gaps(device.device, writer_.add_track(pid, "gaps", 1));
+    }
+    host_pid_ = writer_.add_process(fmt::format("rank {} host", rank));
+
+    std::vector<const Item*> items;
+    items.reserve(timeline_.items.size());
+    for (const Item& item : timeline_.items) {
+      items.push_back(&item);
+    }
+    std::ranges::sort(
+        items, [](const Item* a, const Item* b) { return comes_before(a->event, b->event); });
+    for (const Item* item : items) {
+      if (is_operation(item->event.kind)) {
+        draw_operation(*item);
+      } else {
+        draw_host_event(item->event);
+      }
+    }
+  }
+
+ private:
+  void draw_steps(const DeviceReport& device, Track track) {
+    for (const StepReport& step : device.steps) {
+      const Nanos start_ns = rank_.origin_ns + step.start_ns;
+      const Nanos end_ns = start_ns + step.time.wall_ns;
+      if (start_ns > timeline_.omitted_from_ns && end_ns < timeline_.omitted_to_ns) {
+        continue;
+      }
+      std::string shares =
+          fmt::format(R"("compute":"{}")", format_share(step.time.compute_ns, step.time.wall_ns));
+      for (const Cause cause : kCauses) {
+        if (step.time.gap_ns(cause) > 0) {
+          shares += fmt::format(R"(,"{}":"{}")", name_of(cause),
+                                format_share(step.time.gap_ns(cause), step.time.wall_ns));
+        }
+      }
+      writer_.slice(track, "step",
+                    fmt::format(R"("step {}{}{}")", step.index, step.warmup ? " (warm-up)" : "",
+                                step.complete ? "" : " (records lost)"),
+                    start_ns, end_ns, fmt::format(R"(,"args":{{{}}})", shares));
+    }
+    if (timeline_.omitted_to_ns > timeline_.omitted_from_ns) {
+      writer_.slice(writer_.add_track(track.pid, "omitted", 1), "omitted",
+                    R"("events not kept: the report covers these steps")",
+                    timeline_.omitted_from_ns, timeline_.omitted_to_ns, R"(,"cname":"grey")");
+    }
+  }
+
+  void draw_gaps(int device, Track track) {
+    for (const DeviceGap& gap : timeline_.gaps) {
+      const Stretch& stretch = gap.stretch;
+      if (gap.device != device || !stretch.reason) {
+        continue;
+      }
+      std::string more = fmt::format(R"(,"cname":"{}")",
+                                     kColours[static_cast<std::size_t>(cause_of(*stretch.reason))]);
+      if (stretch.location != 0) {
+        more += fmt::format(R"(,"args":{{"location":{}}})", name(stretch.location));
+      }
+      writer_.slice(track, "gap", fmt::format(R"("{}")", full_name_of(*stretch.reason)),
+                    stretch.start_ns, stretch.end_ns, more);
+    }
+  }
+
+  void draw_operation(const Item& item) {
+    const Event& event = item.event;
+    const auto pid = device_pids_.find(event.device);
+    if (pid == device_pids_.end()) {
+      return;  // The device worked only before the first step.
+    }
+    const Track track = place(pid->second, event, false);
+    writer_.slice(track, category_of(event.kind), name(event.name), event.start_ns, event.end_ns,
+                  event.detail != 0 && event.kind != EventKind::kernel
+                      ? fmt::format(R"(,"args":{{"bytes":{}}})", event.detail)
+                      : "");
+    // One arrow for each call: a graph launch would have hundreds.
+    if (const auto call = call_tracks_.extract(event.id)) {
+      writer_.arrow(call.mapped(), item.launch.start_ns, track, event.start_ns);
+    }
+  }
+
+  void draw_host_event(const Event& event) {
+    const Track track = place(host_pid_, event, true);
+    writer_.slice(track, category_of(event.kind), name(event.name), event.start_ns, event.end_ns);
+    if (submits_work(event.kind) && event.id != 0) {
+      call_tracks_[event.id] = track;
+    }
+  }
+
+  Track place(int pid, const Event& event, bool on_host) {
+    const int sort_index = static_cast<int>(rows_.size()) + 2;
+    Row& row = rows_.try_emplace({pid, event.track}, Row{Lanes(on_host), sort_index}).first->second;
+    const std::size_t lane = row.lanes.place(event.start_ns, event.end_ns);
+    if (lane == row.tracks.size()) {
+      std::string title = fmt::format("{} {}", on_host ? "thread" : "stream", event.track);
+      if (const auto known = timeline_.thread_names.find(event.track);
+          on_host && known != timeline_.thread_names.end()) {
+        title += fmt::format(" ({})", known->second);
+      }
+      row.tracks.push_back(
+          writer_.add_track(pid, title + (lane > 0 ? ", overlapping" : ""), row.sort_index));
+    }
+    return row.tracks[lane];
+  }
+
+  std::string_view name(NameId id) {
+    if (id >= names_.size()) {
+      return R"("")";
+    }
+    if (names_[id].empty()) {
+      const std::string& whole = timeline_.names[id];
+      names_[id] =
+          json_string(whole.size() > kLongestName ? whole.substr(0, kLongestName) + "…" : whole);
+    }
+    return names_[id];
+  }
+
+  TraceWriter& writer_;
+  const RankSummary& rank_;
+  const Timeline& timeline_;
+  std::vector<std::string> names_;  // As JSON, made on first use.
+  std::map<int, int> device_pids_;
+  int host_pid_ = 0;
+  std::map<std::pair<int, std::uint32_t>, Row> rows_;
+  std::unordered_map<std::uint64_t, Track> call_tracks_;
+};
+
+/// Viewers drop what has a negative time, so the trace starts at the earliest thing drawn.
+Nanos earliest_time(std::span<const RankSummary> ranks) {
+  Nanos earliest_ns = common_origin(ranks);
+  for (const RankSummary& rank : ranks) {
+    if (rank.devices.empty()) {
+      continue;
+    }
+    for (const Item& item : rank.timeline.items) {
+      earliest_ns = std::min(earliest_ns, item.event.start_ns);
+    }
+    for (const DeviceReport& device : rank.devices) {
+      earliest_ns = std::min(earliest_ns, rank.origin_ns + device.steps.front().start_ns);
+    }
+  }
+  return earliest_ns;
+}
+
+}  // namespace
+
+void write_chrome_trace(std::ostream& out, std::span<const RankSummary> ranks) {
+  const Nanos origin_ns = earliest_time(ranks);
+  out << fmt::format(
+      R"({{"producer":"whyidle {}","report_origin_ns":{},"displayTimeUnit":"ms","traceEvents":[)",
+      WHYIDLE_VERSION, common_origin(ranks) - origin_ns);
+  TraceWriter writer(out, origin_ns);
+  for (const RankSummary& rank : ranks) {
+    if (!rank.devices.empty()) {
+      RankDrawer(writer, rank).draw();
+    }
+  }
+  out << "\n]}\n";
+}
+
+}  // namespace whyidle

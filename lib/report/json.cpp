@@ -1,0 +1,151 @@
+#include "report/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "report/wording.hpp"
+
+namespace whyidle {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchemaVersion = 1;
+
+Json json_of(const Breakdown& time, Json fields = Json::object()) {
+  fields["wall_ns"] = time.wall_ns;
+  fields["compute_ns"] = time.compute_ns;
+  for (const Cause cause : kCauses) {
+    fields["gaps_ns"][std::string(name_of(cause))] = time.gap_ns(cause);
+  }
+  fields["reasons_ns"] = Json::object();
+  for (const ReasonInfo& info : kReasons) {
+    if (time.gap_ns(info.reason) != 0) {
+      fields["reasons_ns"][full_name_of(info.reason)] = time.gap_ns(info.reason);
+    }
+  }
+  return fields;
+}
+
+Json json_of(const StepReport& step) {
+  return json_of(step.time, {{"index", step.index},
+                             {"start_ns", step.start_ns},
+                             {"source", name_of(step.source)},
+                             {"warmup", step.warmup},
+                             {"complete", step.complete}});
+}
+
+Json json_of(const GapSite& site) {
+  return {{"cause", name_of(cause_of(site.reason))},
+          {"reason", name_of(site.reason)},
+          {"location", site.location},
+          {"gap_ns", site.gap_ns},
+          {"count", site.count}};
+}
+
+Json json_of(const Verdict& verdict) {
+  return {{"cause", verdict.cause ? name_of(*verdict.cause) : "none"},
+          {"reason", verdict.reason ? Json(name_of(*verdict.reason)) : Json()},
+          {"text", verdict.text}};
+}
+
+Json json_of(const Finding& finding) {
+  return {
+      {"cause", name_of(finding.cause)},
+      {"reason", name_of(finding.reason)},
+      {"text", finding.text},
+      {"fix", finding.fix},
+      {"location", finding.location.empty() ? Json() : Json(finding.location)},
+      {"step_gap_ns", finding.step_gap_ns},
+      {"predicted_step_ns", finding.predicted_step_ns ? Json(*finding.predicted_step_ns) : Json()}};
+}
+
+Json json_of(const Warning& warning) {
+  return {{"code", warning.code}, {"count", warning.count}, {"text", warning.text}};
+}
+
+/// Writes one member or element to a line, so that a million steps never sit in memory as JSON.
+class Writer {
+ public:
+  explicit Writer(std::ostream& out) : out_(out) {}
+
+  void open(std::string_view key, char bracket) {
+    start_line(key);
+    out_ << bracket;
+    indent_ += "  ";
+    first_ = true;
+  }
+
+  void close(char bracket) {
+    indent_.resize(indent_.size() - 2);
+    out_ << (first_ ? "" : "\n" + indent_) << bracket;
+    first_ = false;
+  }
+
+  void write(std::string_view key, const Json& value) {
+    start_line(key);
+    out_ << value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+
+  template <typename Values>
+  void write_array(std::string_view key, const Values& values) {
+    open(key, '[');
+    for (const auto& value : values) {
+      write("", json_of(value));
+    }
+    close(']');
+  }
+
+ private:
+  void start_line(std::string_view key) {
+    out_ << (first_ ? "" : ",") << (indent_.empty() ? "" : "\n") << indent_;
+    if (!key.empty()) {
+      out_ << '"' << key << "\": ";
+    }
+    first_ = false;
+  }
+
+  std::ostream& out_;
+  std::string indent_;
+  bool first_ = true;
+};
+
+void write_device(Writer& writer, const DeviceReport& device) {
+  Json visibility;
+  for (const Cause cause : kCauses) {
+    visibility[std::string(name_of(cause))] = name_of(device.visibility_of(cause));
+  }
+  writer.open("", '{');
+  writer.write("rank", device.rank);
+  writer.write("device", device.device);
+  writer.write("name", device.name);
+  writer.write("step_source", name_of(device.step_source));
+  writer.write("visibility", visibility);
+  writer.write("total", json_of(device.total));
+  writer.write("steady", json_of(device.steady));
+  writer.write_array("sites", device.sites);
+  writer.write_array("steps", device.steps);
+  writer.close('}');
+}
+
+}  // namespace
+
+void write_json(std::ostream& out, const Report& report) {
+  Writer writer(out);
+  writer.open("", '{');
+  writer.write("schema_version", kSchemaVersion);
+  writer.write("producer", "whyidle " WHYIDLE_VERSION);
+  writer.write("partial", report.partial);
+  writer.write("verdict", json_of(report.verdict));
+  writer.write_array("findings", report.findings);
+  writer.write("stragglers", Json::array());  // Collectives are not matched across ranks.
+  writer.write_array("warnings", report.warnings);
+  writer.open("devices", '[');
+  for (const DeviceReport& device : report.devices) {
+    write_device(writer, device);
+  }
+  writer.close(']');
+  writer.close('}');
+  out << '\n';
+}
+
+}  // namespace whyidle

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "events/event.hpp"
+
+namespace whyidle {
+
+/// Trace viewers need the slices of a track to nest. Real ones do not always: kernels of one stream
+/// overlap, and a range can outlive the one it began in. This deals the misfits to further lanes.
+class Lanes {
+ public:
+  /// With `nest`, a slice may lie within another; without, only after it.
+  explicit Lanes(bool nest) : nest_(nest) {}
+
+  /// The lane for a slice. Slices come by start time, and the longer first.
+  std::size_t place(Nanos start_ns, Nanos end_ns);
+
+ private:
+  bool nest_;
+  std::vector<std::vector<Nanos>> open_ends_ns_;  // For each lane, outermost first.
+};
+
+}  // namespace whyidle
