@@ -1,0 +1,214 @@
+#include "cupti/tracer.hpp"
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "core/context.hpp"
+#include "core/settings.hpp"
+
+namespace simgpu {
+namespace {
+
+// How many device operations each fault lasts.
+constexpr std::uint64_t kDroppedOperations = 200;
+constexpr std::uint64_t kZeroedOperations = 20;
+
+/// `count` includes the operation at hand.
+bool is_within(const FaultOnset& onset, std::uint64_t length, std::uint64_t count) {
+  return onset && count > *onset && count - *onset <= length;
+}
+
+}  // namespace
+
+Tracer::Tracer() {
+  pthread_atfork(nullptr, nullptr, [] { tracer().is_forked_child = true; });
+  attach(*this);
+}
+
+void Tracer::enable(CUpti_ActivityKind kind, bool on) {
+  kinds_.set(kind, on);
+  if (kind == CUPTI_ACTIVITY_KIND_RUNTIME) {
+    runtime_calls_.set_all(on);
+  } else if (kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+    driver_calls_.set_all(on);
+  } else if (kind == CUPTI_ACTIVITY_KIND_OVERHEAD) {
+    buffers.reports_requests = on;
+  }
+}
+
+void Tracer::enable_call(Api api, std::uint32_t id, bool on) {
+  calls_of(api).set(id, on);
+}
+
+bool Tracer::is_tracing() const {
+  for (std::uint32_t kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; ++kind) {
+    if (kinds_[kind]) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void Tracer::dump(CUpti_ActivityKind kind) {
+  if (driver_status() != CUDA_SUCCESS || !is_enabled(kind)) {
+    return;
+  }
+  for (int device = 0; is_device(device); ++device) {
+    if (kind == CUPTI_ACTIVITY_KIND_DEVICE) {
+      const CUpti_ActivityDevice5 record = device_record(device);
+      if (add(timeless(record)) == 0) {
+        std::free(const_cast<char*>(record.name));
+      }
+    } else if (kind == CUPTI_ACTIVITY_KIND_CONTEXT && primary_context(device).active) {
+      add(timeless(context_record(device)));
+    }
+  }
+}
+
+void Tracer::finalize() {
+  for (Switches* switches : {&kinds_, &runtime_calls_, &driver_calls_}) {
+    switches->set_all(false);
+  }
+  in_session = false;
+  subscriber.unsubscribe();
+  buffers.reports_requests = false;
+  buffers.abandon();
+  clock.use(nullptr);
+}
+
+std::vector<std::uint64_t>& Tracer::external_ids(CUpti_ExternalCorrelationKind kind) {
+  // Kept for good: a thread may call CUDA after its thread-local objects were destroyed.
+  using Stacks = std::array<std::vector<std::uint64_t>, CUPTI_EXTERNAL_CORRELATION_KIND_SIZE>;
+  thread_local auto* const stacks = new Stacks;
+  return stacks->at(kind);
+}
+
+Ticket Tracer::add(const Record& record) {
+  if (is_within(settings().faults.drop, kDroppedOperations, operations_)) {
+    ++buffers.dropped;
+    return 0;
+  }
+  return buffers.add(record);
+}
+
+template <class Fields>
+Ticket Tracer::add_operation(const Fields& fields) {
+  if (!is_enabled(fields.kind)) {
+    return 0;
+  }
+  count_operation();
+  const bool zeroed = is_within(settings().faults.zero_timestamps, kZeroedOperations, operations_);
+  return add(timed(fields, 0, zeroed ? 0 : kUnknown));
+}
+
+void Tracer::count_operation() {
+  const Faults& faults = settings().faults;
+  const std::uint64_t before = operations_++;
+  if (faults.late == before) {
+    buffers.is_late = true;
+  }
+  if (faults.clock_jump == before) {
+    clock.jump();
+  }
+  if (faults.fatal == before) {
+    fatal_error_is_due_ = true;  // The device is locked now, so the client is told later.
+  }
+}
+
+void Tracer::add_external_correlations(std::uint32_t correlation) {
+  for (int index = 0; index < CUPTI_EXTERNAL_CORRELATION_KIND_SIZE; ++index) {
+    const auto kind = static_cast<CUpti_ExternalCorrelationKind>(index);
+    if (const auto& ids = external_ids(kind); !ids.empty()) {
+      add(timeless(CUpti_ActivityExternalCorrelation{CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION, kind,
+                                                     ids.back(), correlation}));
+    }
+  }
+}
+
+void Tracer::call_entered(Call& call) {
+  subscriber.tell_call(call, CUPTI_API_ENTER);
+  if (!call.nested && is_enabled(CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION) &&
+      calls_of(call.api)[call.id]) {
+    add_external_correlations(call.correlation);
+  }
+}
+
+void Tracer::call_left(Call& call) {
+  if (calls_of(call.api)[call.id]) {
+    add(timed(call_record(call), call.start_ns, call.end_ns));
+  }
+  subscriber.tell_call(call, CUPTI_API_EXIT);
+  if (fatal_error_is_due_ && fatal_error_is_due_.exchange(false)) {
+    subscriber.tell_fatal_error();
+    finalize();
+  }
+}
+
+Ticket Tracer::operation_queued(const Operation& operation) {
+  switch (operation.kind) {
+    case OperationKind::kernel:
+      return add_operation(kernel_record(operation));
+    case OperationKind::copy:
+      return operation.is_peer_copy() ? add_operation(peer_copy_record(operation))
+                                      : add_operation(copy_record(operation));
+    case OperationKind::memset:
+      return add_operation(memset_record(operation));
+    case OperationKind::graph:
+      // A ticket that names no buffer keeps the nodes hidden even if this record is dropped.
+      return is_enabled(CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
+                 ? std::max<Ticket>(add_operation(graph_record(operation)), 1)
+                 : 0;
+    case OperationKind::marker:
+      break;
+  }
+  return 0;
+}
+
+void Tracer::operation_timed(Ticket ticket, Nanos start_ns, Nanos end_ns) {
+  buffers.set_times(ticket, start_ns, end_ns);
+}
+
+void Tracer::waited(const Wait& wait) {
+  if (is_enabled(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION) &&
+      (wait.result != CUDA_ERROR_NOT_READY || records_unready_queries)) {
+    add(timed(wait_record(wait), wait.start_ns, now_ns()));
+  }
+}
+
+void Tracer::delayed(Delay delay, Nanos start_ns) {
+  if (!is_enabled(CUPTI_ACTIVITY_KIND_OVERHEAD)) {
+    return;
+  }
+  auto record = overhead_record(CUPTI_ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING);
+  if (delay == Delay::queue_full) {
+    record.overheadKind = CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL;
+    record.overheadData = std::calloc(1, sizeof(CUpti_ActivityOverheadCommandBufferFullData));
+  }
+  if (add(timed(record, start_ns, now_ns())) == 0) {
+    std::free(record.overheadData);
+  }
+}
+
+void Tracer::resource_changed(const ResourceChange& change) {
+  if (change.change == Change::driver_started) {
+    dump(CUPTI_ACTIVITY_KIND_DEVICE);
+  } else if (change.change == Change::context_created && is_enabled(CUPTI_ACTIVITY_KIND_CONTEXT)) {
+    add(timeless(context_record(change.device)));
+  }
+  subscriber.tell_change(change);
+}
+
+Tracer& tracer() {
+  return immortal<Tracer>();
+}
+
+Tracer& tracer_for(const char* entry_point) {
+  if (tracer().was_refused) {
+    fail(std::string(entry_point) + " was called after error 39: another tool holds CUPTI");
+  }
+  return tracer();
+}
+
+}  // namespace simgpu
