@@ -34,6 +34,7 @@ void declare(CLI::App& command, const Argument& argument) {
 
 int dispatch(int argc, char** argv) {
   const std::vector<Verb> verbs{
+      run_verb(),
       analyze_verb(),
   };
 

@@ -24,5 +24,6 @@ struct Verb {
 };
 
 Verb analyze_verb();
+Verb run_verb();
 
 }  // namespace whyidle

@@ -3,4 +3,4 @@ whyidle_library(import
   pytorch_events.cpp pytorch_trace.cpp trace_fields.cpp)
 target_link_libraries(whyidle_import
   PUBLIC whyidle_analysis
-  PRIVATE simdjson::simdjson ZLIB::ZLIB)
+  PRIVATE whyidle_capture_file simdjson::simdjson ZLIB::ZLIB)

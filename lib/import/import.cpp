@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "capture_file/reader.hpp"
 #include "events/text.hpp"
 #include "import/input_file.hpp"
 #include "import/pytorch_trace.hpp"
@@ -22,7 +23,13 @@ struct Format {
   void (*read)(InputFile&, Recording&, EventSink&);
 };
 
+void read_own_capture(InputFile& file, Recording& recording, EventSink& sink) {
+  read_capture_from([&](std::span<char> buffer) { return file.read(buffer); }, file.name(),
+                    recording, sink);
+}
+
 constexpr auto kFormats = std::to_array<Format>({
+    {is_capture, read_own_capture},
     {looks_like_json, read_pytorch_trace},
 });
 

@@ -1,0 +1,51 @@
+#include "cupti_hooks/call_table.hpp"
+
+#include <string_view>
+
+#include "cupti_hooks/cupti_api.hpp"
+#include "events/classify.hpp"
+
+namespace whyidle::cupti {
+namespace {
+
+/// CUDA 13.0 has 807 driver calls. Ids that do not exist only give an error.
+constexpr std::uint32_t kMostCalls = 2048;
+
+Call describe(std::string_view name) {
+  const std::size_t suffix = name.rfind("_v");
+  if (suffix != std::string_view::npos &&
+      name.find_first_not_of("0123456789", suffix + 2) == std::string_view::npos) {
+    name = name.substr(0, suffix);
+  }
+  Call call{std::string(name), classify_call(name)};
+  if (name.find("StreamBeginCapture") != std::string_view::npos) {
+    call.capture = Call::Capture::begins;
+  } else if (name.find("StreamEndCapture") != std::string_view::npos) {
+    call.capture = Call::Capture::ends;
+  }
+  return call;
+}
+
+std::map<std::uint32_t, Call> list_domain(const CuptiApi& api, CUpti_CallbackDomain domain) {
+  std::map<std::uint32_t, Call> calls;
+  for (std::uint32_t id = 1; id < kMostCalls; ++id) {
+    const char* name = nullptr;
+    if (api.get_callback_name(domain, id, &name) != CUPTI_SUCCESS || name == nullptr) {
+      continue;
+    }
+    Call call = describe(name);
+    if (call.kind != EventKind::call_other || call.capture != Call::Capture::none) {
+      calls.emplace(id, std::move(call));
+    }
+  }
+  return calls;
+}
+
+}  // namespace
+
+CallTable list_calls(const CuptiApi& api) {
+  return {list_domain(api, CUPTI_CB_DOMAIN_RUNTIME_API),
+          list_domain(api, CUPTI_CB_DOMAIN_DRIVER_API)};
+}
+
+}  // namespace whyidle::cupti

@@ -1,0 +1,299 @@
+#include "cupti_hooks/cupti_source.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cupti_hooks/buffer_exchange.hpp"
+#include "cupti_hooks/cupti_api.hpp"
+#include "cupti_hooks/cupti_locator.hpp"
+#include "cupti_hooks/translator.hpp"
+#include "recorder/clock.hpp"
+#include "recorder/message.hpp"
+#include "recorder/signal.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle::cupti {
+namespace {
+
+// KERNEL would serialise the device, and GRAPH_TRACE would hide a graph's kernels. Syncs are taken
+// from their calls: SYNCHRONIZATION would add a record for every event query.
+constexpr std::array kRequiredKinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                    CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET};
+constexpr std::array kOptionalKinds{CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_OVERHEAD,
+                                    CUPTI_ACTIVITY_KIND_DEVICE};
+
+// Numbers, since headers before CUDA 12.2 lack the names.
+constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
+constexpr CUpti_CallbackId kFatalError = 1;
+
+/// What CUPTI's callbacks use. They cannot be unregistered, so this is never destroyed.
+struct Shared {
+  explicit Shared(void* library) : api(library) {}
+
+  const CuptiApi api;
+  BufferExchange buffers;
+  std::atomic<std::int64_t> undecoded_buffers{0};
+  std::atomic<bool> is_dead{false};  // After a fatal error, CUPTI has shut itself down.
+  std::atomic<CUptiResult> fatal_result{CUPTI_SUCCESS};
+};
+
+constinit std::atomic<Shared*> shared{nullptr};
+
+void on_buffer_requested(std::uint8_t** buffer, std::size_t* size,
+                         std::size_t* most_records) noexcept {
+  *buffer = shared.load()->buffers.lend(now_ns());
+  *size = *buffer != nullptr ? BufferExchange::kBufferBytes : 0;
+  *most_records = 0;
+}
+
+/// Runs on CUPTI's thread or on ours. Kernel names are only known to be valid until it returns.
+void on_buffer_completed(CUcontext, std::uint32_t, std::uint8_t* buffer, std::size_t,
+                         std::size_t used_bytes) noexcept {
+  Shared& state = *shared.load();
+  if (buffer == nullptr) {
+    return;
+  }
+  try {
+    Batch batch = decode_buffer(state.api, {buffer, used_bytes});
+    batch.completed_ns = now_ns();
+    state.buffers.take_back(buffer, used_bytes, std::move(batch));
+  } catch (...) {
+    ++state.undecoded_buffers;
+  }
+}
+
+void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                 const void* data) noexcept {
+  if (domain == kStateDomain && id == kFatalError) {
+    // CUpti_StateData begins with the result.
+    shared.load()->fatal_result = *static_cast<const CUptiResult*>(data);
+    shared.load()->is_dead = true;
+    collect_signal().raise();
+  }
+}
+
+class CuptiSource final : public DeviceSource {
+ public:
+  CuptiSource(Shared& state, void* driver, CUpti_SubscriberHandle subscriber)
+      : state_(state),
+        api_(state.api),
+        driver_(driver),
+        subscriber_(subscriber),
+        calls_(list_calls(api_)),
+        translator_(calls_, now_ns()) {}
+  CuptiSource(const CuptiSource&) = delete;
+  CuptiSource& operator=(const CuptiSource&) = delete;
+
+  ~CuptiSource() override {
+    if (state_.is_dead) {
+      return;
+    }
+    disable_all();
+    set_buffers_zeroed(false);  // The next tool's buffers may not be.
+    api_.unsubscribe(subscriber_);
+  }
+
+  void enable_all() {
+    state_.buffers.reset();
+    api_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
+    api_.check(api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
+               "cuptiSetThreadIdType");
+    set_buffers_zeroed(true);
+    api_.check(api_.register_callbacks(on_buffer_requested, on_buffer_completed),
+               "cuptiActivityRegisterCallbacks");
+    first_reading_ = read_clock();
+    for (const CUpti_ActivityKind kind : kRequiredKinds) {
+      api_.check(enable_kind(kind), "cuptiActivityEnable");
+    }
+    for (const CUpti_ActivityKind kind : kOptionalKinds) {
+      enable_kind(kind);
+    }
+    enable_calls(api_.enable_runtime_call, calls_.runtime, CUPTI_ACTIVITY_KIND_RUNTIME);
+    enable_calls(api_.enable_driver_call, calls_.driver, CUPTI_ACTIVITY_KIND_DRIVER);
+  }
+
+  Progress collect(Recording& recording, EventSink& sink) override {
+    const Watermark::Position position = flush(0, recording, sink);
+    return {position.watermark_ns, position.settled_ns, state_.is_dead};
+  }
+
+  void stop(Recording& recording, EventSink& sink) override {
+    // A forced flush gives unfinished work no times, so the device gets a moment to finish.
+    constexpr int kTries = 50;
+    const Nanos stopped_ns = now_ns();
+    for (int i = 0; i < kTries && !state_.is_dead; ++i) {
+      flush(0, recording, sink);
+      if (oldest_loan_ns_ > stopped_ns) {
+        break;
+      }
+      Signal().wait(20 * kMillisecond);
+    }
+    flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, recording, sink);
+    if (state_.is_dead) {
+      const std::string text = fmt::format("CUPTI failed with {}, so the recording ends there",
+                                           api_.describe(state_.fatal_result));
+      say(text);
+      recording.warn("cupti_failed", text);
+      recording.partial = true;
+      translator_.lose(0, now_ns(), recording, sink);
+    } else if (oldest_loan_ns_ < stopped_ns) {
+      recording.warn("undelivered_buffers",
+                     "CUPTI never returned some records; another profiler may have taken it over");
+      translator_.lose(0, now_ns(), recording, sink);
+    }
+    translator_.close_loss(now_ns(), sink);
+  }
+
+ private:
+  struct ClockReading {
+    std::uint64_t value = 0;
+    Interval when;
+  };
+
+  void set_buffers_zeroed(bool zeroed) {
+    std::uint8_t value = zeroed ? 1 : 0;
+    std::size_t size = sizeof value;
+    api_.set_attribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &value);
+  }
+
+  CUptiResult enable_kind(CUpti_ActivityKind kind) {
+    const CUptiResult result = api_.enable(kind);
+    if (result == CUPTI_SUCCESS) {
+      enabled_kinds_.push_back(kind);
+    }
+    return result;
+  }
+
+  /// Most of a job's calls are cudaGetDevice and the like, so where it can be, each is chosen.
+  void enable_calls(CuptiApi::EnableCall enable_one, const std::map<std::uint32_t, Call>& calls,
+                    CUpti_ActivityKind whole_kind) {
+    bool any_enabled = false;
+    if (enable_one != nullptr) {
+      for (const auto& [id, call] : calls) {
+        any_enabled = enable_one(id, 1) == CUPTI_SUCCESS || any_enabled;
+      }
+    }
+    if (any_enabled) {
+      enabled_calls_.emplace_back(enable_one, &calls);
+    } else {
+      api_.check(enable_kind(whole_kind), "cuptiActivityEnable");
+    }
+  }
+
+  void disable_all() {
+    for (const auto& [enable_one, calls] : enabled_calls_) {
+      for (const auto& [id, call] : *calls) {
+        enable_one(id, 0);
+      }
+    }
+    for (const CUpti_ActivityKind kind : enabled_kinds_) {
+      api_.disable(kind);
+    }
+  }
+
+  /// Of a few readings, the one that was interrupted least.
+  [[nodiscard]] ClockReading read_clock() const {
+    ClockReading best{.when = {0, kNever}};
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      ClockReading reading{.when = {.start_ns = now_ns()}};
+      api_.get_timestamp(&reading.value);
+      reading.when.end_ns = now_ns();
+      if (reading.when.end_ns - reading.when.start_ns < best.when.end_ns - best.when.start_ns) {
+        best = reading;
+      }
+    }
+    return best;
+  }
+
+  Watermark::Position flush(std::uint32_t flags, Recording& recording, EventSink& sink) {
+    const Nanos flushed_ns = now_ns();
+    std::size_t dropped = 0;
+    // Flushing before the first buffer was requested has been seen to deadlock.
+    if (!state_.is_dead && state_.buffers.has_lent()) {
+      api_.flush_all(flags);
+      api_.get_dropped_count(nullptr, 0, &dropped);
+    }
+    const BufferExchange::Delivery delivery = state_.buffers.collect();
+    // After the collection, so that a jump is known before any record that follows it is read.
+    if (!state_.is_dead) {
+      for (const ClockReading& reading : {std::exchange(first_reading_, {}), read_clock()}) {
+        translator_.observe_clock(reading.value, reading.when, recording, sink);
+      }
+    }
+    const auto lost = static_cast<std::int64_t>(dropped) + state_.undecoded_buffers.exchange(0);
+    if (lost > 0) {
+      translator_.lose(lost, now_ns(), recording, sink);
+    }
+    for (const Batch& batch : delivery.batches) {
+      translator_.translate(batch, recording, sink);
+      name_devices(batch, recording);
+    }
+    const auto& loans = delivery.on_loan_since_ns;
+    oldest_loan_ns_ = loans.empty() ? kNever : std::ranges::min(loans);
+    return translator_.advance(flushed_ns, loans, sink);
+  }
+
+  /// CUPTI describes the devices only as the driver starts. One that has done work can be asked.
+  void name_devices(const Batch& batch, Recording& recording) const {
+    for (const Record& record : batch.records) {
+      if (record.type != Record::Type::operation ||
+          recording.device_names.contains(record.device)) {
+        continue;
+      }
+      std::array<char, 256> name{};
+      if (auto* get_name = reinterpret_cast<decltype(&cuDeviceGetName)>(
+              dlsym(driver_, "cuDeviceGetName"))) {
+        get_name(name.data(), name.size() - 1, record.device);
+      }
+      recording.device_names[record.device] = name.data();
+    }
+  }
+
+  Shared& state_;
+  const CuptiApi& api_;
+  void* driver_;
+  CUpti_SubscriberHandle subscriber_;
+  CallTable calls_;
+  Translator translator_;
+  ClockReading first_reading_;
+  Nanos oldest_loan_ns_ = kNever;
+  std::vector<CUpti_ActivityKind> enabled_kinds_;
+  std::vector<std::pair<CuptiApi::EnableCall, const std::map<std::uint32_t, Call>*>> enabled_calls_;
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceSource> start_source() {
+  void* driver = loaded_driver();
+  if (driver == nullptr) {
+    throw Error(ErrorCode::unavailable, "no NVIDIA driver is loaded");
+  }
+  if (shared.load() == nullptr) {
+    shared = new Shared(open_cupti());
+  }
+  Shared& state = *shared.load();
+  state.is_dead = false;
+  CUpti_SubscriberHandle subscriber = nullptr;
+  const CUptiResult result = state.api.subscribe(&subscriber, on_callback, nullptr);
+  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+    throw Error(ErrorCode::unavailable, "another profiler or debugger holds CUPTI",
+                "Run without Nsight, cuda-gdb or torch.profiler.");
+  }
+  if (result != CUPTI_SUCCESS) {
+    throw Error(ErrorCode::unavailable,
+                fmt::format("cuptiSubscribe failed with {}", state.api.describe(result)),
+                "If this CUPTI is newer than the driver, set WHYIDLE_CUPTI to an older one.");
+  }
+  auto source = std::make_unique<CuptiSource>(state, driver, subscriber);
+  source->enable_all();
+  return source;
+}
+
+}  // namespace whyidle::cupti

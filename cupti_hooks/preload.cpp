@@ -1,0 +1,82 @@
+// libwhyidle_preload.so. It enters every process of a job, so all it does is arrange for
+// libwhyidle.so, which lies beside it, to be loaded by those that use CUDA, NVTX or PyTorch.
+#include <dlfcn.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+
+namespace {
+
+std::array<char, PATH_MAX> library_path;
+
+template <typename Function>
+Function* find(void* where, const char* name) {
+  return reinterpret_cast<Function*>(dlsym(where, name));
+}
+
+bool find_library() {
+  constexpr const char* kName = "libwhyidle.so";
+  Dl_info self{};
+  if (dladdr(library_path.data(), &self) == 0 ||
+      realpath(self.dli_fname, library_path.data()) == nullptr) {
+    return false;
+  }
+  // It fits, since our own name is longer, unless the file has been renamed.
+  char* name = std::strrchr(library_path.data(), '/') + 1;
+  if (name + std::strlen(kName) >= library_path.end()) {
+    return false;
+  }
+  std::memcpy(name, kName, std::strlen(kName) + 1);
+  return true;
+}
+
+/// Another tool's setting wins.
+void set_if_absent(const char* variable) {
+  // libc's own: bash defines these two itself, and they do not work before its main().
+  auto* get = find<decltype(getenv)>(RTLD_NEXT, "getenv");
+  auto* set = find<decltype(setenv)>(RTLD_NEXT, "setenv");
+  if (get != nullptr && set != nullptr) {
+    const char* value = get(variable);
+    set(variable, library_path.data(), value == nullptr || *value == '\0' ? 1 : 0);
+  }
+}
+
+bool is_torch_loaded() {
+  auto* modules = find<void*()>(RTLD_DEFAULT, "PyImport_GetModuleDict");
+  auto* get_item = find<void*(void*, const char*)>(RTLD_DEFAULT, "PyDict_GetItemString");
+  return modules != nullptr && get_item != nullptr && get_item(modules(), "torch._C") != nullptr;
+}
+
+/// Waits for torch's native module. That is before any module that the hooks patch, and after
+/// torch has chosen its libstdc++, which loading our library any earlier would choose for it.
+int on_python_event(const char* event, void* /*arguments*/, void* /*data*/) {
+  static bool is_attached = false;  // Under the GIL.
+  if (is_attached || std::strcmp(event, "import") != 0 || !is_torch_loaded()) {
+    return 0;
+  }
+  is_attached = true;
+  if (void* library = dlopen(library_path.data(), RTLD_LAZY | RTLD_LOCAL)) {
+    if (auto* attach = find<void()>(library, "whyidle_attach_python")) {
+      attach();
+    }
+  }
+  return 0;
+}
+
+__attribute__((constructor)) void arrange_injection() {
+  if (!find_library()) {
+    return;
+  }
+  set_if_absent("CUDA_INJECTION64_PATH");
+  set_if_absent("NVTX_INJECTION64_PATH");
+  // The one function of Python's that may be called before it is initialised.
+  using AddAuditHook = int(decltype(&on_python_event), void*);
+  if (auto* add_hook = find<AddAuditHook>(RTLD_DEFAULT, "PySys_AddAuditHook")) {
+    add_hook(on_python_event, nullptr);
+  }
+  dlerror();  // Leaves no error of ours for the job to find.
+}
+
+}  // namespace

@@ -1,0 +1,179 @@
+#include "cupti_hooks/records.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <unordered_map>
+#include <utility>
+
+#include "cupti_hooks/cupti_api.hpp"
+#include "cupti_hooks/record_layout.hpp"
+
+namespace whyidle::cupti {
+namespace {
+
+class Decoder {
+ public:
+  explicit Decoder(std::uint32_t version) : version_(version) {}
+
+  void decode(const CUpti_Activity* record) {
+    bytes_ = reinterpret_cast<const std::uint8_t*>(record);
+    switch (field<std::uint32_t>(layout::kKind)) {
+      case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+        add_operation(layout::kKernel, EventKind::kernel, field<const char*>(layout::kKernelName));
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMCPY:
+        add_copy();
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        add_operation(layout::kPeerCopy, EventKind::copy_peer, "Memcpy PtoP");
+        break;
+      case CUPTI_ACTIVITY_KIND_MEMSET:
+        add_operation(layout::kMemset, EventKind::memset, "Memset");
+        break;
+      case CUPTI_ACTIVITY_KIND_RUNTIME:
+        add_call(Record::Type::runtime_call);
+        break;
+      case CUPTI_ACTIVITY_KIND_DRIVER:
+        add_call(Record::Type::driver_call);
+        break;
+      case CUPTI_ACTIVITY_KIND_OVERHEAD:
+        add_overhead();
+        break;
+      case CUPTI_ACTIVITY_KIND_DEVICE:
+        add_device();
+        break;
+      default:
+        break;
+    }
+  }
+
+  Batch take() { return std::move(batch_); }
+
+ private:
+  template <typename Value>
+  [[nodiscard]] Value field(std::size_t offset) const {
+    Value value;
+    std::memcpy(static_cast<void*>(&value), bytes_ + offset, sizeof(Value));
+    return value;
+  }
+
+  /// Records share their names, so each is copied once per buffer.
+  std::uint32_t name_index(const char* name) {
+    const auto [known, is_new] = names_.try_emplace(name, batch_.names.size());
+    if (is_new) {
+      batch_.names.emplace_back(name != nullptr ? name : "");
+    }
+    return known->second;
+  }
+
+  void add_operation(const layout::Operation& fields, EventKind kind, const char* name) {
+    batch_.records.push_back(
+        {.start = field<std::uint64_t>(fields.start),
+         .end = field<std::uint64_t>(fields.end),
+         .bytes = kind == EventKind::kernel ? 0 : field<std::uint64_t>(layout::kBytes),
+         .correlation = field<std::uint32_t>(fields.correlation),
+         .track = field<std::uint32_t>(fields.stream),
+         .name = name_index(name),
+         .device = static_cast<std::uint16_t>(field<std::uint32_t>(fields.device)),
+         .kind = kind});
+  }
+
+  void add_copy() {
+    const auto add = [&](EventKind kind, const char* name) {
+      add_operation(layout::kCopy, kind, name);
+    };
+    switch (field<std::uint8_t>(layout::kCopyKind)) {
+      case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
+      case CUPTI_ACTIVITY_MEMCPY_KIND_HTOA:
+        if (field<std::uint8_t>(layout::kCopySourceKind) == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE) {
+          add(EventKind::copy_h2d_pageable, "Memcpy HtoD (pageable)");
+        } else {
+          add(EventKind::copy_h2d_pinned, "Memcpy HtoD (pinned)");
+        }
+        break;
+      case CUPTI_ACTIVITY_MEMCPY_KIND_DTOH:
+      case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH:
+        add(EventKind::copy_d2h, "Memcpy DtoH");
+        break;
+      case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH:  // It holds up its stream, and ends on the host.
+        add(EventKind::copy_d2h, "Memcpy HtoH");
+        break;
+      case CUPTI_ACTIVITY_MEMCPY_KIND_PTOP:
+        add(EventKind::copy_peer, "Memcpy PtoP");
+        break;
+      default:
+        add(EventKind::copy_in_device, "Memcpy DtoD");
+        break;
+    }
+  }
+
+  void add_call(Record::Type type) {
+    batch_.records.push_back({.start = field<std::uint64_t>(layout::kCallStart),
+                              .end = field<std::uint64_t>(layout::kCallEnd),
+                              .correlation = field<std::uint32_t>(layout::kCallCorrelation),
+                              .track = field<std::uint32_t>(layout::kCallThread),
+                              .name = field<std::uint32_t>(layout::kCallId),
+                              .type = type,
+                              .failed = field<std::uint32_t>(layout::kCallResult) != 0});
+  }
+
+  void add_overhead() {
+    // Numbers, since older headers lack the later names.
+    constexpr std::uint32_t kModuleLoading = 4 << 16;
+    constexpr std::uint32_t kFunctionLoading = 5 << 16;
+    constexpr std::uint32_t kCommandBufferFull = 6 << 16;
+    if (version_ >= kVersion12dot8) {
+      std::free(field<void*>(layout::kOverheadData));
+    }
+    const auto kind = field<std::uint32_t>(layout::kOverheadKind);
+    if (kind == kCommandBufferFull) {
+      return;  // The host waits for the device here, not the other way round.
+    }
+    const bool loads_code = kind == CUPTI_ACTIVITY_OVERHEAD_DRIVER_COMPILER ||
+                            kind == kModuleLoading || kind == kFunctionLoading;
+    const bool on_thread =
+        field<std::uint32_t>(layout::kOverheadObjectKind) == CUPTI_ACTIVITY_OBJECT_THREAD;
+    batch_.records.push_back(
+        {.start = field<std::uint64_t>(layout::kOverheadStart),
+         .end = field<std::uint64_t>(layout::kOverheadEnd),
+         .track = on_thread ? field<std::uint32_t>(layout::kOverheadThread) : 0,
+         .name = name_index(loads_code ? "CUDA module loading" : "CUPTI overhead"),
+         .kind = loads_code ? EventKind::compile : EventKind::profiler,
+         .type = Record::Type::overhead});
+  }
+
+  void add_device() {
+    char* name = field<char*>(layout::kDeviceName);
+    if (name != nullptr && field<std::uint8_t>(layout::kDeviceIsVisible) != 0) {
+      batch_.device_names[field<int>(layout::kDeviceId)] = name;
+    }
+    if (version_ >= kVersion13) {
+      std::free(name);
+    }
+  }
+
+  std::uint32_t version_;
+  const std::uint8_t* bytes_ = nullptr;
+  std::unordered_map<const char*, std::uint32_t> names_;
+  Batch batch_;
+};
+
+}  // namespace
+
+Batch decode_buffer(const CuptiApi& api, std::span<std::uint8_t> buffer) {
+  if (buffer.empty()) {
+    return {};
+  }
+  Decoder decoder(api.version);
+  CUpti_Activity* record = nullptr;
+  CUptiResult result = CUPTI_SUCCESS;
+  while ((result = api.get_next_record(buffer.data(), buffer.size(), &record)) == CUPTI_SUCCESS) {
+    decoder.decode(record);
+  }
+  Batch batch = decoder.take();
+  // Past an incomplete record nothing can be read, and how many are left is not known.
+  batch.lost = result == CUPTI_ERROR_MAX_LIMIT_REACHED ? 0 : 1;
+  return batch;
+}
+
+}  // namespace whyidle::cupti

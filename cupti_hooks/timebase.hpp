@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "events/event.hpp"
+
+namespace whyidle::cupti {
+
+struct Interval {
+  Nanos start_ns = 0;
+  Nanos end_ns = 0;
+
+  bool operator==(const Interval&) const = default;
+};
+
+/// Maps CUPTI's timestamps onto the recorder's clock.
+///
+/// CUPTI is left on its default clock, CLOCK_REALTIME, because with a timestamp callback some
+/// versions give kernels no times at all. That clock can be set, so its offset from ours is
+/// followed, and the jump is taken out of the records that come after it.
+class Timebase {
+ public:
+  explicit Timebase(Nanos start_ns) : start_ns_(start_ns), observed_ns_(start_ns) {}
+
+  /// CUPTI's clock read `reading` at some moment of `when`. If it has jumped, returns the stretch
+  /// in which records may be misplaced.
+  std::optional<Interval> observe(std::uint64_t reading, Interval when);
+
+  /// Empty if no offset puts the record between the recording's start and its own delivery.
+  [[nodiscard]] std::optional<Interval> map(std::uint64_t start, std::uint64_t end,
+                                            Nanos delivered_ns) const;
+
+ private:
+  Nanos start_ns_;
+  Nanos observed_ns_;
+  bool has_observed_ = false;
+  Nanos offset_ns_ = 0;
+  Nanos earlier_offset_ns_ = 0;
+  Nanos jumped_after_ns_ = kDawn;
+};
+
+}  // namespace whyidle::cupti

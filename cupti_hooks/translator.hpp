@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "cupti_hooks/call_table.hpp"
+#include "cupti_hooks/correlation.hpp"
+#include "cupti_hooks/records.hpp"
+#include "cupti_hooks/timebase.hpp"
+#include "cupti_hooks/watermark.hpp"
+#include "events/event_sink.hpp"
+#include "events/recording.hpp"
+
+namespace whyidle::cupti {
+
+/// Turns CUPTI's records into events, and whatever is wrong with them into losses and warnings.
+/// It calls nothing in CUPTI and reads no clock. Use it with one recording, on one thread.
+class Translator {
+ public:
+  Translator(CallTable calls, Nanos start_ns);
+
+  /// As Timebase::observe.
+  void observe_clock(std::uint64_t reading, Interval when, Recording& recording, EventSink& sink);
+
+  void translate(const Batch& batch, Recording& recording, EventSink& sink);
+
+  /// Says that `count` records, from the last settled time up to `now_ns`, will never come.
+  void lose(std::int64_t count, Nanos now_ns, Recording& recording, EventSink& sink);
+
+  /// As Watermark::advance.
+  Watermark::Position advance(Nanos flushed_ns, std::span<const Nanos> on_loan_since_ns,
+                              EventSink& sink);
+
+  /// Ends a loss that still waits for later work to show where it ends, as when none will come.
+  void close_loss(Nanos end_ns, EventSink& sink);
+
+ private:
+  struct Name {
+    NameId id;
+    EventKind kernel_kind;
+  };
+  /// Work launched before a loss was noticed may run after it, so the loss lasts until work
+  /// launched later has begun.
+  struct OpenLoss {
+    Nanos noticed_ns;
+    std::uint64_t first_later_id = UINT64_MAX;
+    Nanos later_work_ns = kNever;
+  };
+
+  Name name_of(const std::string& mangled, NameTable& names);
+  void add_operation(const Record& record, Event event, bool is_timed, Nanos arrived_ns,
+                     EventSink& sink);
+  void add_call(const Record& record, const Call& call, Event event, EventSink& sink);
+  void add_loss(Nanos from_ns, Nanos now_ns, EventSink& sink);
+
+  CallTable calls_;
+  Timebase timebase_;
+  Watermark watermark_;
+  CorrelationIds ids_;
+  std::unordered_map<std::string, Name> names_;
+  std::optional<OpenLoss> open_loss_;
+  Nanos settled_ns_;
+};
+
+}  // namespace whyidle::cupti

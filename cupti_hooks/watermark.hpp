@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "events/event.hpp"
+
+namespace whyidle::cupti {
+
+/// Works out the time before which CUPTI has nothing more to deliver. That is the earliest of:
+///  - a launch whose operation has not arrived;
+///  - the request of a buffer that has not come back, since it hides launches as well;
+///  - the end of the latest call, since one that is still running has no record yet;
+///  - a second ago, which covers the calls running on other threads.
+/// Each hold times out, and the watermark never falls more than kMostHeldRecords behind.
+class Watermark {
+ public:
+  static constexpr Nanos kMargin = kSecond;
+  static constexpr Nanos kLaunchTimeout = 10 * kSecond;
+  static constexpr Nanos kCallTimeout = 60 * kSecond;
+  static constexpr Nanos kBufferTimeout = 300 * kSecond;
+  static constexpr std::uint64_t kMostHeldRecords = 500'000;
+
+  struct Position {
+    Nanos watermark_ns;
+    Nanos settled_ns;  ///< Held by launches and buffers alone.
+  };
+
+  explicit Watermark(Nanos start_ns) : latest_call_end_ns_(start_ns) {}
+
+  /// Calls and operations come in any order. `succeeded` launches await an operation.
+  void on_call(const Event& call, bool succeeded);
+  void on_operation(std::uint64_t id, Nanos arrived_ns);
+
+  /// Launches between these two calls go into a graph, and never get a record.
+  void on_capture_begin(Nanos time_ns) { capture_begins_ns_.push_back(time_ns); }
+  void on_capture_end(Nanos time_ns) { capture_ends_ns_.push_back(time_ns); }
+
+  /// `flushed_ns` is when the latest flush began. The watermark never goes back.
+  Position advance(Nanos flushed_ns, std::span<const Nanos> on_loan_since_ns);
+
+ private:
+  struct Launch {
+    Nanos called_ns = kNever;
+    Nanos arrived_ns = kNever;  // Of its latest operation.
+    bool is_graph = false;
+  };
+  struct Tally {
+    Nanos time_ns;
+    std::uint64_t records;
+  };
+
+  void forget_captured_launches();
+  Nanos oldest_awaited_launch(Nanos now_ns);
+  Nanos memory_floor(Nanos now_ns);
+
+  std::unordered_map<std::uint64_t, Launch> launches_;
+  std::vector<Nanos> capture_begins_ns_;
+  std::vector<Nanos> capture_ends_ns_;
+  std::deque<Tally> tallies_;
+  std::uint64_t records_ = 0;
+  Nanos latest_call_end_ns_;
+  Nanos watermark_ns_ = kDawn;
+};
+
+}  // namespace whyidle::cupti

@@ -1,0 +1,2 @@
+add_executable(demo_training demo_training.cpp)
+target_link_libraries(demo_training PRIVATE whyidle_cuda_headers ${CMAKE_DL_LIBS})

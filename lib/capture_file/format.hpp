@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// The constants and primitive encodings of a capture file. docs/capture-format.md is the reference.
+// Every number in this file is stored in users' captures: add new ones, never change one.
+namespace whyidle::capture {
+
+inline constexpr std::string_view kExtension = ".whyidle";
+inline constexpr std::string_view kMagic = "\x89WHYIDLE";
+inline constexpr std::uint16_t kMajorVersion = 1;
+inline constexpr std::uint16_t kMinorVersion = 0;
+inline constexpr std::size_t kFileHeaderBytes = kMagic.size() + 4;
+inline constexpr std::size_t kChunkHeaderBytes = 12;
+inline constexpr std::size_t kLargestChunkBytes = std::size_t{64} << 20;
+
+inline constexpr std::string_view kNamesChunk = "NAME";
+inline constexpr std::string_view kInfoChunk = "INFO";
+inline constexpr std::string_view kEventsChunk = "EVTS";
+inline constexpr std::string_view kWatermarkChunk = "MARK";
+inline constexpr std::string_view kTrailerChunk = "DONE";
+
+/// The fields of an INFO chunk. Each is stored as its tag and a length-prefixed value.
+enum class InfoField : std::uint8_t {
+  flags = 1,
+  rank = 2,
+  device_name = 3,
+  thread_name = 4,
+  warning = 5,
+};
+
+enum InfoFlag : std::uint8_t {
+  kHasCalls = 1,
+  kWatchesLoader = 2,
+  kWatchesCheckpoints = 4,
+  kPartial = 8,
+};
+
+/// CRC-32 as in gzip, continued from `crc`. Ours, because a job must not have to load zlib.
+std::uint32_t crc32(std::string_view bytes, std::uint32_t crc = 0);
+
+void put_fixed(std::string& out, std::uint64_t value, std::size_t bytes);
+void put_text(std::string& out, std::string_view text);
+void put_chunk(std::string& out, std::string_view type, std::string_view payload);
+
+inline void put_varint(std::string& out, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7) {
+    out.push_back(static_cast<char>(value | 0x80));
+  }
+  out.push_back(static_cast<char>(value));
+}
+
+/// Stores `value - base`, modulo 2^64, so that it is short when it is small, whatever its sign.
+inline void put_delta(std::string& out, std::uint64_t value, std::uint64_t base) {
+  const std::uint64_t delta = value - base;
+  put_varint(out, (delta << 1) ^ (0 - (delta >> 63)));
+}
+
+/// Reads what the put_ functions wrote. Throws Error on running out of bytes.
+class Cursor {
+ public:
+  explicit Cursor(std::string_view bytes) : rest_(bytes) {}
+
+  [[nodiscard]] bool done() const { return rest_.empty(); }
+  std::string_view bytes(std::uint64_t count);
+  std::uint64_t fixed(std::size_t count);
+  std::uint64_t varint();
+  std::uint64_t delta(std::uint64_t base);
+  std::string_view text() { return bytes(varint()); }
+
+ private:
+  std::string_view rest_;
+};
+
+}  // namespace whyidle::capture

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+
+#include "capture_file/event_codec.hpp"
+#include "events/event_sink.hpp"
+#include "events/recording.hpp"
+
+namespace whyidle {
+
+/// Turns a recording and its events into the bytes of a capture. Where they go is up to the caller.
+class CaptureWriter final : public EventSink {
+ public:
+  /// `recording` must outlive the writer.
+  explicit CaptureWriter(const Recording& recording);
+
+  void add(const Event& event) override;
+  void advance(Nanos watermark_ns) override { advance(watermark_ns, watermark_ns); }
+
+  /// `settled_ns` is the source's estimate, where the watermark is its promise. If the file is cut
+  /// off here, the reader takes records after that time to be incomplete.
+  void advance(Nanos watermark_ns, Nanos settled_ns);
+
+  /// Adds the trailer. Call only take() after it.
+  void finish();
+
+  /// The whole chunks made since the last call, to be appended to the file.
+  std::string take();
+
+ private:
+  void put_pending();
+  void put_new_names();
+  void put_changed_info();
+
+  const Recording& recording_;
+  std::string chunks_;
+  std::string events_;
+  capture::EventCodec codec_;
+
+  // What the file already says.
+  std::size_t name_count_ = 1;
+  std::string state_;
+  std::map<int, std::string> device_names_;
+  std::map<ThreadId, std::string> thread_names_;
+};
+
+}  // namespace whyidle

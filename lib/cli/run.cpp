@@ -1,0 +1,147 @@
+// `whyidle run`: starts a job with the preload library, then reports on what it recorded.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/job.hpp"
+#include "cli/verb.hpp"
+#include "events/text.hpp"
+#include "import/import.hpp"
+#include "recorder/options.hpp"
+#include "recorder/run_folder.hpp"
+#include "recorder/run_report.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct RunArguments {
+  std::vector<std::string> values{all_options().size()};  // Empty where the flag was not given.
+  std::vector<std::string> command;
+};
+
+Options choose_options(const RunArguments& arguments) {
+  Options options = options_from_environment();
+  for (std::size_t i = 0; i < arguments.values.size(); ++i) {
+    const OptionInfo& option = all_options()[i];
+    try {
+      if (!arguments.values[i].empty()) {
+        option.set(options, arguments.values[i]);
+      }
+    } catch (const Error& error) {
+      throw Error(ErrorCode::usage, fmt::format("{}: {}", option.flag, error.what()));
+    }
+  }
+  return options;
+}
+
+fs::path find_preload_library() {
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  for (const char* folder : {"lib", "lib64"}) {
+    if (fs::path library = prefix / folder / "libwhyidle_preload.so"; fs::exists(library)) {
+      return library;
+    }
+  }
+  throw Error(ErrorCode::unavailable,
+              fmt::format("libwhyidle_preload.so is not in {}", (prefix / "lib").string()),
+              "Build whyidle with live capture: ./dev build");
+}
+
+void prepend(const char* variable, const std::string& entry) {
+  const char* rest = std::getenv(variable);
+  const std::string value = rest != nullptr && *rest != '\0' ? entry + ":" + rest : entry;
+  setenv(variable, value.c_str(), 1);
+}
+
+void prepare_environment(Options options, const std::string& run) {
+  const fs::path library = find_preload_library();
+  // LD_PRELOAD is split at spaces, and the library path is not.
+  if (library.string().find(' ') != std::string::npos) {
+    prepend("LD_LIBRARY_PATH", library.parent_path());
+    prepend("LD_PRELOAD", library.filename());
+  } else {
+    prepend("LD_PRELOAD", library);
+  }
+  options.output = fs::absolute(options.output);  // The job may change its folder.
+  for (const OptionInfo& option : all_options()) {
+    setenv(option.variable, option.get(options).c_str(), 1);
+  }
+  setenv(kRunVariable, run.c_str(), 1);
+}
+
+bool can_write_in(const fs::path& folder) {
+  std::error_code ignored;
+  fs::path existing = fs::absolute(folder);
+  while (!fs::exists(existing, ignored) && existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  return fs::is_directory(existing, ignored) && access(existing.c_str(), W_OK | X_OK) == 0;
+}
+
+std::string why_nothing_was_recorded() {
+  const char* injection = std::getenv("CUDA_INJECTION64_PATH");
+  if (injection != nullptr && *injection != '\0' &&
+      fs::path(injection).filename() != "libwhyidle.so") {
+    return fmt::format("CUDA_INJECTION64_PATH names another tool, {}. Unset it.", injection);
+  }
+  return "Unless a line above says why, the job ran nothing on a GPU, or started CUDA where "
+         "LD_PRELOAD does not reach: in a container, on another host, or under sudo.";
+}
+
+void report_on(const fs::path& output, const std::string& run) {
+  const std::vector<fs::path> captures = RunFolder(output).captures_of(run);
+  if (!captures.empty()) {
+    const auto ranks = analyze_paths(captures, {.timeline_limit = kRunTimelineLimit});
+    std::cerr << write_run_report(captures.back().parent_path(), ranks);
+  } else if (can_write_in(output)) {  // Otherwise the job has said so, and printed its summary.
+    std::cerr << "whyidle: nothing was recorded. " << printable(why_nothing_was_recorded()) << '\n';
+  }
+}
+
+int run(const RunArguments& arguments) {
+  const Options options = choose_options(arguments);
+  const std::string run_id = new_run_id();
+  prepare_environment(options, run_id);
+  const JobResult job = run_job(arguments.command);
+  if (!job.problem.empty()) {
+    std::cerr << "whyidle: " << printable(job.problem) << '\n';
+  }
+  try {
+    if (job.started) {
+      report_on(options.output, run_id);
+    }
+  } catch (const std::exception& error) {
+    // Not rethrown: the exit status is the job's, whatever becomes of the report.
+    std::cerr << "whyidle: no report: " << printable(error.what()) << '\n';
+  }
+  return job.status;
+}
+
+}  // namespace
+
+Verb run_verb() {
+  const auto arguments = std::make_shared<RunArguments>();
+  Verb verb{.name = "run",
+            .help = "Run a job, then say why its GPU waited: whyidle run -- python train.py",
+            .run = [arguments] { return run(*arguments); }};
+  for (std::size_t i = 0; i < arguments->values.size(); ++i) {
+    const OptionInfo& option = all_options()[i];
+    verb.arguments.push_back(
+        {option.flag, option.value_name,
+         fmt::format("{} (or {}; default {})", option.help, option.variable, option.get({})),
+         &arguments->values[i]});
+  }
+  verb.arguments.push_back({"command", "", "The job and its arguments, after --",
+                            &arguments->command});
+  return verb;
+}
+
+}  // namespace whyidle

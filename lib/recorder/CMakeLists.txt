@@ -1,0 +1,9 @@
+# What `whyidle run` shares with the recorder: the options, and the layout of the output folder.
+whyidle_library(run_folder options.cpp run_folder.cpp run_report.cpp)
+target_link_libraries(whyidle_run_folder PUBLIC whyidle_analysis whyidle_report)
+
+whyidle_library(recorder
+  capture_output.cpp clock.cpp marks.cpp message.cpp process.cpp publish.cpp recorder.cpp
+  session.cpp signal.cpp)
+target_link_libraries(whyidle_recorder PUBLIC
+  whyidle_run_folder whyidle_capture_file Threads::Threads)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "recorder/options.hpp"
+#include "recorder/run_folder.hpp"
+
+namespace whyidle {
+
+/// Puts this process's capture on disk. A failure gets one warning and ends the file, not the job.
+class CaptureOutput {
+ public:
+  CaptureOutput(const Options& options, std::optional<int> rank);
+
+  /// Holds bytes back until `worth_keeping` has been true, so that a process that starts CUDA only
+  /// to count the devices leaves nothing behind.
+  void append(std::string_view bytes, bool worth_keeping);
+
+  /// Closes the file. True if no other process of this run is still recording.
+  bool close();
+
+  [[nodiscard]] const RunFolder& folder() const { return folder_; }
+  /// Empty if no file was created.
+  [[nodiscard]] const std::optional<RunFolder::Capture>& capture() const { return capture_; }
+  /// Whether the file lacks something that was appended.
+  [[nodiscard]] bool failed() const { return failed_; }
+
+ private:
+  void write_pending();
+
+  RunFolder folder_;
+  std::optional<int> rank_;
+  std::uint64_t limit_mib_;
+  std::optional<RunFolder::Capture> capture_;
+  std::string pending_;
+  std::uint64_t written_bytes_ = 0;
+  std::uint64_t inode_ = 0;
+  bool failed_ = false;
+};
+
+}  // namespace whyidle

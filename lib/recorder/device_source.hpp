@@ -1,0 +1,27 @@
+#pragma once
+
+#include "events/event_sink.hpp"
+#include "events/recording.hpp"
+
+namespace whyidle {
+
+/// A running source of calls and device operations. Only the recorder's thread uses it.
+class DeviceSource {
+ public:
+  struct Progress {
+    Nanos watermark_ns = kDawn;  ///< As EventSink::advance means it, on the recorder's clock.
+    Nanos settled_ns = kDawn;    ///< The same without the safety margin: an estimate.
+    bool ended = false;          ///< The source has failed, and will give nothing more.
+  };
+
+  /// Also ends the tracing, if stop() has not.
+  virtual ~DeviceSource() = default;
+
+  /// Adds to `sink` what has arrived. Advancing the sink is left to the caller.
+  virtual Progress collect(Recording& recording, EventSink& sink) = 0;
+
+  /// Adds all that can still be had, and lets go of the device's tracing for others to use.
+  virtual void stop(Recording& recording, EventSink& sink) = 0;
+};
+
+}  // namespace whyidle

@@ -1,0 +1,205 @@
+#include "recorder/marks.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <new>
+#include <vector>
+
+#include "recorder/clock.hpp"
+#include "recorder/mark_queue.hpp"
+#include "recorder/process.hpp"
+#include "recorder/signal.hpp"
+
+namespace whyidle::marks {
+namespace {
+
+/// A span's id holds its thread above these bits, since another thread may end it.
+constexpr int kCounterBits = 40;
+
+/// One thread's queue. Lanes are never freed: a new thread takes over one whose thread has ended.
+struct Lane {
+  std::atomic<bool> taken{true};
+  Lane* next = nullptr;
+  ThreadId thread = 0;        // The owner only.
+  std::uint64_t counter = 0;  // The owner only.
+  MarkQueue queue;
+};
+
+constinit std::atomic<bool> is_enabled{false};
+constinit std::atomic<bool> watches_loader{false};
+constinit std::atomic<bool> watches_checkpoints{false};
+constinit std::atomic<std::int64_t> dropped{0};
+constinit std::atomic<Lane*> first_lane{nullptr};
+constinit thread_local Lane* own_lane = nullptr;
+
+Lane* take_lane() {
+  for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
+    if (!lane->taken.exchange(true)) {
+      return lane;
+    }
+  }
+  Lane* lane = new (std::nothrow) Lane;
+  if (lane != nullptr) {
+    lane->next = first_lane.load();
+    while (!first_lane.compare_exchange_weak(lane->next, lane)) {
+    }
+  }
+  return lane;
+}
+
+/// A key, because a thread may still mark after its thread_local objects have been destroyed.
+void release_at_thread_exit(Lane* lane) {
+  static pthread_key_t key;
+  static const int error = pthread_key_create(&key, [](void* released) {
+    own_lane = nullptr;
+    static_cast<Lane*>(released)->taken = false;
+  });
+  if (error == 0) {
+    pthread_setspecific(key, lane);
+  }
+}
+
+Lane* lane_of_this_thread() {
+  if (own_lane == nullptr) {
+    own_lane = take_lane();
+    if (own_lane != nullptr) {
+      own_lane->thread = current_thread();
+      release_at_thread_exit(own_lane);
+    }
+  }
+  return own_lane;
+}
+
+SpanId next_id(Lane& lane) {
+  constexpr std::uint64_t kCounterMask = (std::uint64_t{1} << kCounterBits) - 1;
+  return std::uint64_t{lane.thread} << kCounterBits | (++lane.counter & kCounterMask);
+}
+
+/// Gives the mark a new id if it has none. Returns its id, or 0 if it was not recorded.
+SpanId push(Mark mark, std::string_view name) {
+  Lane* lane = lane_of_this_thread();
+  if (lane != nullptr) {
+    mark.id = mark.id != 0 ? mark.id : next_id(*lane);
+    if (lane->queue.used() > MarkQueue::kCapacity / 2) {
+      collect_signal().raise();
+    }
+    if (lane->queue.push(mark, name)) {
+      return mark.id;
+    }
+  }
+  dropped.fetch_add(1, std::memory_order_relaxed);
+  return 0;
+}
+
+/// Most spans open and close between two drains, and can be given as one event in place of two.
+class SpanJoiner {
+ public:
+  SpanJoiner(NameTable& names, EventSink& sink) : names_(names), sink_(sink) {}
+
+  void take(const Mark& mark, std::string_view name) {
+    const bool is_end = mark.kind == EventKind::span_end;
+    if (is_end && !open_.empty() && open_.back().id == mark.id) {
+      Event span = open_.back();
+      open_.pop_back();
+      span.end_ns = mark.time_ns;
+      span.id = 0;
+      sink_.add(span);
+      return;
+    }
+    const Event event{.start_ns = mark.time_ns,
+                      .end_ns = is_end ? mark.time_ns : kNever,
+                      .id = mark.id,
+                      .detail = mark.detail,
+                      .name = intern(name),
+                      .track = static_cast<ThreadId>(mark.id >> kCounterBits),
+                      .kind = mark.kind};
+    if (is_end) {
+      ends_.push_back(event);
+    } else {
+      open_.push_back(event);
+    }
+  }
+
+  void finish() {
+    for (const auto* events : {&open_, &ends_}) {
+      for (const Event& event : *events) {
+        sink_.add(event);
+      }
+    }
+  }
+
+ private:
+  /// Jobs number their ranges ("step 1234"), which must not grow the table without end.
+  NameId intern(std::string_view name) {
+    constexpr std::size_t kMostNames = 100'000;
+    if (name.empty()) {
+      return 0;
+    }
+    return names_.size() < kMostNames ? names_.intern(name) : 0;
+  }
+
+  NameTable& names_;
+  EventSink& sink_;
+  std::vector<Event> open_;
+  std::vector<Event> ends_;
+};
+
+}  // namespace
+
+bool enabled() noexcept {
+  return is_enabled.load(std::memory_order_relaxed);
+}
+
+SpanId begin(EventKind kind, std::string_view name, std::uint64_t detail) noexcept {
+  return enabled() ? push({.time_ns = now_ns(), .detail = detail, .kind = kind}, name) : 0;
+}
+
+void end(SpanId span) noexcept {
+  if (span != 0 && enabled()) {
+    push({.time_ns = now_ns(), .id = span, .kind = EventKind::span_end}, {});
+  }
+}
+
+void instant(EventKind kind, std::string_view name) noexcept {
+  if (!enabled()) {
+    return;
+  }
+  const Nanos time_ns = now_ns();
+  if (const SpanId span = push({.time_ns = time_ns, .kind = kind}, name); span != 0) {
+    push({.time_ns = time_ns, .id = span, .kind = EventKind::span_end}, {});
+  }
+}
+
+void set_watched(bool loader, bool checkpoints) noexcept {
+  watches_loader = loader;
+  watches_checkpoints = checkpoints;
+}
+
+void enable() {
+  for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
+    lane->queue.pop_all([](const Mark&, std::string_view) {});
+  }
+  dropped = 0;
+  is_enabled = true;
+}
+
+void disable() noexcept {
+  is_enabled = false;
+}
+
+void drain(Recording& recording, EventSink& sink, Nanos since_ns) {
+  recording.watches_loader = recording.watches_loader || watches_loader;
+  recording.watches_checkpoints = recording.watches_checkpoints || watches_checkpoints;
+  for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
+    SpanJoiner joiner(recording.names, sink);
+    lane->queue.pop_all([&](const Mark& mark, std::string_view name) { joiner.take(mark, name); });
+    joiner.finish();
+  }
+  if (const std::int64_t count = dropped.exchange(0); count > 0) {
+    recording.warn("dropped_marks", "host ranges came faster than they could be recorded", count);
+    sink.add({.start_ns = since_ns, .end_ns = now_ns(), .kind = EventKind::loss});
+  }
+}
+
+}  // namespace whyidle::marks

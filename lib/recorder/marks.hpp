@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "events/event_sink.hpp"
+#include "events/recording.hpp"
+
+// Spans that the job's threads report: NVTX ranges, the Python hooks and the API. Each thread has
+// its own lock-free queue, which the recorder's thread empties. A full queue drops and counts.
+namespace whyidle::marks {
+
+/// Names an open span. 0 stands for one that was not recorded, and may be ended like any other.
+using SpanId = std::uint64_t;
+
+// Any thread. While no recording runs, these do nothing.
+SpanId begin(EventKind kind, std::string_view name = {}, std::uint64_t detail = 0) noexcept;
+void end(SpanId span) noexcept;
+void instant(EventKind kind, std::string_view name) noexcept;
+bool enabled() noexcept;
+
+/// Says whether hooks that report these spans are in place. It outlasts any one recording.
+void set_watched(bool loader, bool checkpoints) noexcept;
+
+// The recorder only.
+/// Starts accepting marks, and forgets any that an earlier recording left.
+void enable();
+/// Safe in a forked child.
+void disable() noexcept;
+/// Hands over what is queued. `since_ns` is the time of the call before, to place what was dropped.
+void drain(Recording& recording, EventSink& sink, Nanos since_ns);
+
+}  // namespace whyidle::marks

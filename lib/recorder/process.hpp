@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "events/event.hpp"
+
+// What the operating system and the launcher say about this process.
+namespace whyidle {
+
+/// The rank that torchrun, Open MPI, PMI or Slurm gave this process.
+std::optional<int> rank_from_environment();
+
+ThreadId current_thread() noexcept;
+
+/// Empty if the thread has ended.
+std::string thread_name(ThreadId thread);
+
+}  // namespace whyidle

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace whyidle {
+
+/// Set by `whyidle run`: the run that the job's processes belong to, and that it will report on.
+inline constexpr const char* kRunVariable = "WHYIDLE_RUN_ID";
+
+/// An id for a run that starts now.
+std::string new_run_id();
+
+/// The run that `whyidle run` named, if it launched this process.
+std::optional<std::string> launched_run();
+
+/// An open file, on which this process holds the lock that marks it as in use.
+/// The lock is POSIX's: a forked child does not inherit it, and it ends however the process ends.
+class LockedFile {
+ public:
+  LockedFile() = default;
+  /// Opens with `flags` and waits for the lock. Throws Error.
+  LockedFile(const std::filesystem::path& path, int flags);
+  LockedFile(LockedFile&& other) noexcept;
+  LockedFile& operator=(LockedFile&& other) noexcept;
+  ~LockedFile();
+
+  /// -1 if no file is open.
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_ = -1;
+};
+
+/// The output folder, which processes and successive runs share. A capture's name begins with its
+/// run's id. The latest run lies at the top, and each one before it in earlier/RUN.
+class RunFolder {
+ public:
+  struct Capture {
+    std::string run;
+    std::filesystem::path path;
+    LockedFile file;
+  };
+
+  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  /// Creates the folder and this process's capture, and sets finished runs aside. Throws Error.
+  /// Without `whyidle run`, a process joins a run that is still going if it is in the same process
+  /// group or is another rank; otherwise it starts its own.
+  [[nodiscard]] Capture create_capture(std::optional<int> rank) const;
+
+  /// Closes the capture. True if no other process of its run is still recording.
+  bool close_capture(Capture& capture) const;
+
+  /// The run's captures, by name.
+  [[nodiscard]] std::vector<std::filesystem::path> captures_of(const std::string& run) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace whyidle

@@ -1,0 +1,46 @@
+#include "recorder/run_report.hpp"
+
+#include <fmt/core.h>
+
+#include "analysis/merge.hpp"
+#include "report/chrome_trace.hpp"
+#include "report/json.hpp"
+#include "report/output_file.hpp"
+#include "report/summary.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle {
+namespace {
+
+/// The path as one word of a shell command.
+std::string shell_word(const std::string& path) {
+  if (path.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;!#~") == std::string::npos) {
+    return path;
+  }
+  std::string word = "'";
+  for (const char c : path) {
+    word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  }
+  return word + "'";
+}
+
+}  // namespace
+
+std::string write_run_report(const std::filesystem::path& folder,
+                             std::span<const RankSummary> ranks) {
+  const Report report = merge(ranks);
+  const std::string summary = "\n" + format_summary(report) + "\n";
+  try {
+    write_output(folder / kReportFile, [&](std::ostream& out) { write_json(out, report); });
+    write_output(folder / kTraceFile, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
+  } catch (const Error& error) {
+    return fmt::format("{}whyidle: {}\n", summary, error.what());
+  }
+  return fmt::format(
+      "{}Report:    {}\nTimeline:  {} (open it in Perfetto or chrome://tracing)\n"
+      "Again:     whyidle analyze {}\n",
+      summary, (folder / kReportFile).string(), (folder / kTraceFile).string(),
+      shell_word(folder.string()));
+}
+
+}  // namespace whyidle

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "analysis/rank_summary.hpp"
+
+namespace whyidle {
+
+inline constexpr std::string_view kReportFile = "report.json";
+inline constexpr std::string_view kTraceFile = "trace.json";
+
+/// How many events of a run's processes, together, its trace shows. Viewers open this many at once.
+inline constexpr std::size_t kRunTimelineLimit = 200'000;
+
+/// Writes a finished run's report and trace into `folder`. Returns the text for standard error:
+/// the summary, then where the files are or why they could not be written.
+std::string write_run_report(const std::filesystem::path& folder,
+                             std::span<const RankSummary> ranks);
+
+}  // namespace whyidle

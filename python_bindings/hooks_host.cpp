@@ -1,0 +1,105 @@
+// Runs whyidle/_hooks.py in the job's Python, and is what that file calls through ctypes.
+// Python's functions are looked up at run time, so one library serves every version.
+#include "python_bindings/hooks_host.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <string_view>
+#include <utility>
+
+#include "recorder/marks.hpp"
+#include "recorder/message.hpp"
+#include "recorder/recorder.hpp"
+#include "whyidle/export.hpp"
+
+namespace whyidle::python {
+namespace {
+
+constexpr const char* kHooksSource =
+#include "hooks_source.inc"
+    ;
+
+constinit std::atomic<bool> has_yielded{false};
+
+struct Object;  // PyObject
+
+template <typename Function>
+Function* find(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
+
+/// The few references taken here are kept for the life of the process.
+void install_hooks(const char* library_path) {
+  constexpr int kFileInput = 257;  // Py_file_input
+  auto* compile = find<Object*(const char*, const char*, int)>("Py_CompileString");
+  auto* execute = find<Object*(const char*, Object*)>("PyImport_ExecCodeModule");
+  auto* call = find<Object*(Object*, const char*, const char*, ...)>("PyObject_CallMethod");
+  auto* clear_error = find<void()>("PyErr_Clear");
+  if (compile == nullptr || execute == nullptr || call == nullptr || clear_error == nullptr) {
+    return;
+  }
+  if (Object* code = compile(kHooksSource, "<whyidle hooks>", kFileInput)) {
+    if (Object* module = execute("_whyidle_hooks", code)) {
+      call(module, "install", "y", library_path);
+    }
+  }
+  clear_error();
+}
+
+}  // namespace
+
+bool has_yielded_to_profiler() noexcept {
+  return has_yielded;
+}
+
+}  // namespace whyidle::python
+
+extern "C" {
+
+/// Installs the hooks. The caller holds the GIL.
+WHYIDLE_API void whyidle_attach_python() noexcept {
+  Dl_info self{};
+  if (dladdr(whyidle::python::kHooksSource, &self) != 0) {
+    whyidle::python::install_hooks(self.dli_fname);
+  }
+}
+
+WHYIDLE_API std::uint64_t whyidle_span_begin(int kind, const char* name,
+                                             std::uint64_t detail) noexcept {
+  return whyidle::marks::begin(static_cast<whyidle::EventKind>(kind), name, detail);
+}
+
+WHYIDLE_API void whyidle_span_end(std::uint64_t span) noexcept {
+  whyidle::marks::end(span);
+}
+
+WHYIDLE_API void whyidle_set_watched(int loader, int checkpoints) noexcept {
+  whyidle::marks::set_watched(loader != 0, checkpoints != 0);
+}
+
+/// For gc.callbacks. A collection can begin anywhere, also where torch.compile would try to
+/// compile a callback written in Python.
+WHYIDLE_API void whyidle_on_gc(const wchar_t* phase, void* /*info*/) noexcept {
+  static constinit thread_local whyidle::marks::SpanId span = 0;
+  if (std::wstring_view(phase) == L"start") {
+    span = whyidle::marks::begin(whyidle::EventKind::gc, "garbage collection");
+  } else {
+    whyidle::marks::end(std::exchange(span, 0));
+  }
+}
+
+/// CUPTI serves one client, and torch.profiler takes it without asking.
+WHYIDLE_API void whyidle_yield_to_profiler() noexcept {
+  whyidle::python::has_yielded = true;
+  try {
+    whyidle::recorder::cut_short(
+        "other_profiler", "torch.profiler was started and needs CUPTI, so the recording ends there");
+  } catch (const std::exception& error) {
+    whyidle::say("CUPTI could not be handed to torch.profiler: ", error.what());
+  }
+}
+
+}  // extern "C"
