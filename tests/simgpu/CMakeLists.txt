@@ -63,5 +63,15 @@ target_include_directories(simgpu_cupti PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 simgpu_library(cublas 13 VERSIONED cublas.cpp)
 simgpu_library(cublasLt 13 VERSIONED cublas_lt.cpp)
 simgpu_library(cudnn 9 VERSIONED cudnn.cpp)
-simgpu_library(nccl 2 nccl/api.cpp nccl/communicator.cpp)
+simgpu_library(nccl 2 nccl/api.cpp nccl/communicator.cpp nccl/range.cpp)
 simgpu_library(nvidia-ml 1 nvml.cpp)
+
+# For the tests in this folder.
+add_executable(simgpu_player player/player.cpp)
+target_link_libraries(simgpu_player PRIVATE simgpu_cuda simgpu_cupti)
+target_link_options(simgpu_player PRIVATE "LINKER:--export-dynamic-symbol=clock_gettime")
+add_library(simgpu_injected MODULE programs/injected.cpp)
+target_link_libraries(simgpu_injected PRIVATE simgpu_cuda)
+set_target_properties(simgpu_player simgpu_injected PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

@@ -33,9 +33,9 @@ endfunction()
 
 simgpu_callback_names(driver_names cupti_driver_cbid.h)
 simgpu_callback_names(runtime_names cupti_runtime_cbid.h)
-simgpu_find_names(result_names "CUPTI_(SUCCESS|ERROR_[A-Z0-9_]+)  "
+simgpu_find_names(result_names "CUPTI_(SUCCESS|ERROR_[A-Z0-9_]+) *="
   "${WHYIDLE_CUPTI_INCLUDE_DIR}/cupti_result.h")
-list(TRANSFORM result_names STRIP)
+list(TRANSFORM result_names REPLACE " *=" "")
 simgpu_generate(driver_names.inc "" "\"%\"," ${driver_names})
 simgpu_generate(runtime_names.inc "" "\"%\"," ${runtime_names})
 simgpu_generate(result_names.inc "" "{%, \"%\"}," ${result_names})

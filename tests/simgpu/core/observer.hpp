@@ -30,7 +30,7 @@ struct Wait {
   int result = 0;
 };
 
-enum class Delay : std::uint8_t { function_load, queue_full };
+enum class Delay : std::uint8_t { function_load, queue_full, buffer_request };
 
 enum class Change : std::uint8_t {
   driver_started,

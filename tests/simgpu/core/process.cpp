@@ -22,9 +22,10 @@ Nanos now_ns() {
 void sleep_until(Nanos time_ns) {
   // By default the kernel may add 50 µs to every sleep, which would show as idle time.
   [[maybe_unused]] thread_local const int precise = prctl(PR_SET_TIMERSLACK, 1);
-  const timespec deadline{time_ns / kSecond, time_ns % kSecond};
-  while (now_ns() < time_ns) {
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, nullptr);
+  // Not an absolute deadline: the trace player replaces the clock.
+  for (Nanos left_ns = time_ns - now_ns(); left_ns > 0; left_ns = time_ns - now_ns()) {
+    const timespec left{left_ns / kSecond, left_ns % kSecond};
+    nanosleep(&left, nullptr);
   }
 }
 

@@ -182,7 +182,9 @@ void Tracer::delayed(Delay delay, Nanos start_ns) {
     return;
   }
   auto record = overhead_record(CUPTI_ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING);
-  if (delay == Delay::queue_full) {
+  if (delay == Delay::buffer_request) {
+    record.overheadKind = CUPTI_ACTIVITY_OVERHEAD_ACTIVITY_BUFFER_REQUEST;
+  } else if (delay == Delay::queue_full) {
     record.overheadKind = CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL;
     record.overheadData = std::calloc(1, sizeof(CUpti_ActivityOverheadCommandBufferFullData));
   }

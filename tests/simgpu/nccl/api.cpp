@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <string>
 
 #include "core/kernels.hpp"
 #include "nccl/communicator.hpp"
+#include "nccl/range.hpp"
 
 using namespace simgpu;
 
@@ -74,17 +76,24 @@ void reduce(Row row, std::size_t first, std::size_t count, int type, int reducti
   }
 }
 
+std::uint64_t hash_of(const Communicator* communicator) {
+  return communicator != nullptr ? communicator->hash() : 0;
+}
+
+Kernel& kernel_of(const char* collective) {
+  const std::string name = std::string("ncclDevKernel_") + collective + "_RING_LL";
+  return kernel_named("_Z" + std::to_string(name.size()) + name +
+                      "24ncclDevKernelArgsStorageILm4096EE");
+}
+
 struct Collective {
-  const char* kernel_name;
+  const char* name;
   const void* input;  ///< Null if this rank has none.
   std::size_t bytes;
   std::function<void(Row)> deliver;
 };
 
 int run(const Collective& collective, Communicator* communicator, CUstream stream) {
-  if (communicator == nullptr) {
-    return kInvalidArgument;
-  }
   // Each launch of a graph copies this closure while `number` is still 0.
   auto begin = [collective, communicator, number = std::uint64_t{0}](Nanos start_ns) mutable {
     if (number == 0) {
@@ -104,7 +113,7 @@ int run(const Collective& collective, Communicator* communicator, CUstream strea
     return std::ranges::max_element(row, {}, &Contribution::arrival_ns)->arrival_ns;
   };
   return launch_for_library(
-      Api::driver, kernel_named(collective.kernel_name), stream,
+      Api::driver, kernel_of(collective.name), stream,
       {.duration_ns = kLatencyNs + static_cast<Nanos>(collective.bytes / kBytesPerNs),
        .shape = {{8, 1, 1}, {512, 1, 1}},
        .bytes = collective.bytes,
@@ -174,40 +183,52 @@ ACCEPTED(ncclCommAbort)
 
 int ncclAllReduce(const void* input, void* output, std::size_t count, int type, int reduction,
                   Communicator* communicator, CUstream stream) {
-  return run(
-      {"_Z39ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE", input,
-       bytes_of(count, type), [=](Row row) { reduce(row, 0, count, type, reduction, output); }},
-      communicator, stream);
+  const std::size_t bytes = bytes_of(count, type);
+  const NcclRange range(NcclRange::Call::all_reduce, hash_of(communicator), bytes, reduction);
+  if (communicator == nullptr) {
+    return kInvalidArgument;
+  }
+  const auto deliver = [=](Row row) { reduce(row, 0, count, type, reduction, output); };
+  return run({"AllReduce_Sum_f32", input, bytes, deliver}, communicator, stream);
 }
 
 int ncclReduceScatter(const void* input, void* output, std::size_t count, int type, int reduction,
                       Communicator* communicator, CUstream stream) {
+  const std::size_t bytes = bytes_of(count, type);
+  const NcclRange range(NcclRange::Call::reduce_scatter, hash_of(communicator), bytes, reduction);
+  if (communicator == nullptr) {
+    return kInvalidArgument;
+  }
   const std::size_t first = count * communicator->rank();
-  return run({"_Z43ncclDevKernel_ReduceScatter_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE",
-              input, bytes_of(count, type) * communicator->size(),
-              [=](Row row) { reduce(row, first, count, type, reduction, output); }},
-             communicator, stream);
+  const auto deliver = [=](Row row) { reduce(row, first, count, type, reduction, output); };
+  return run({"ReduceScatter_Sum_f32", input, bytes * communicator->size(), deliver}, communicator,
+             stream);
 }
 
 int ncclAllGather(const void* input, std::byte* output, std::size_t count, int type,
                   Communicator* communicator, CUstream stream) {
   const std::size_t bytes = bytes_of(count, type);
-  const auto gather = [=](Row row) {
+  const NcclRange range(NcclRange::Call::all_gather, hash_of(communicator), bytes, 0);
+  if (communicator == nullptr) {
+    return kInvalidArgument;
+  }
+  const auto deliver = [=](Row row) {
     for (std::size_t rank = 0; rank < row.size(); ++rank) {
       std::memcpy(output + rank * bytes, row[rank].bytes, bytes);
     }
   };
-  return run({"_Z31ncclDevKernel_AllGather_RING_LL24ncclDevKernelArgsStorageILm4096EE", input,
-              bytes, gather},
-             communicator, stream);
+  return run({"AllGather", input, bytes, deliver}, communicator, stream);
 }
 
 int ncclBroadcast(const void* input, void* output, std::size_t count, int type, int root,
                   Communicator* communicator, CUstream stream) {
   const std::size_t bytes = bytes_of(count, type);
-  return run({"_Z31ncclDevKernel_Broadcast_RING_LL24ncclDevKernelArgsStorageILm4096EE",
-              communicator->rank() == root ? input : nullptr, bytes,
-              [=](Row row) { std::memcpy(output, row[root].bytes, bytes); }},
+  const NcclRange range(NcclRange::Call::broadcast, hash_of(communicator), bytes, root);
+  if (communicator == nullptr || root < 0 || root >= communicator->size()) {
+    return kInvalidArgument;
+  }
+  const auto deliver = [=](Row row) { std::memcpy(output, row[root].bytes, bytes); };
+  return run({"Broadcast", communicator->rank() == root ? input : nullptr, bytes, deliver},
              communicator, stream);
 }
 

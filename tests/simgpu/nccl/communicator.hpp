@@ -23,7 +23,7 @@ struct Contribution {
   alignas(8) std::byte bytes[kMaxMovedBytes];
 };
 
-/// One rank's view of a group of processes on this machine. Used with the device locked.
+/// One rank's view of a group of processes on this machine. It meets with the device locked.
 class Communicator {
  public:
   /// Blocks until every rank has joined. The mapping stays for good: queued work may outlive us.
