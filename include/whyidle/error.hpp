@@ -11,7 +11,7 @@ namespace whyidle {
 enum class ErrorCode : std::uint8_t {
   io,           ///< A file could not be read or written.
   bad_input,    ///< A file is empty, damaged or of a kind that whyidle does not read.
-  no_gpu_work,  ///< A recording is sound, but holds nothing that ran on a GPU.
+  no_gpu_work,  ///< A file is sound, but records nothing that ran on a GPU.
   usage,        ///< A wrong option, or a call out of turn.
   unavailable,  ///< Live capture cannot start here.
 };

@@ -11,9 +11,7 @@ constexpr std::size_t kMostLossesForNewDevices = 64;
 
 }  // namespace
 
-void Accountant::take(const Item& item, TimelineKeeper* keeper) {
-  run_until(item.at_ns, keeper);
-  cutter_.pass(item.at_ns);
+void Accountant::take(const Item& item) {
   const Event& event = item.event;
   if (is_operation(event.kind)) {
     take_operation(item);
@@ -85,7 +83,8 @@ void Accountant::take_operation(const Item& item) {
   }
 }
 
-void Accountant::run_until(Nanos time_ns, TimelineKeeper* keeper) {
+void Accountant::pass(Nanos time_ns, TimelineKeeper* keeper) {
+  cutter_.pass(time_ns);
   for (; !queue_.empty() && queue_.top().event.start_ns < time_ns; queue_.pop()) {
     begin(queue_.top(), keeper);
   }
@@ -195,11 +194,6 @@ void Accountant::restart_at(Nanos time_ns) {
     device.settled_ns.clear();
     device.sweep.skip_to(std::max(time_ns, device.work_ends_ns));
   }
-}
-
-void Accountant::finish(TimelineKeeper* keeper) {
-  run_until(kNever, keeper);
-  cutter_.finish();
 }
 
 std::optional<Piece> Accountant::take_finished_piece() {

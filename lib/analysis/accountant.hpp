@@ -19,13 +19,17 @@ namespace whyidle {
 /// it. The host's clock drives it: all work that starts before an item has been seen by then.
 class Accountant {
  public:
-  /// `keeper`, if not null, is shown every gap.
-  void take(const Item& item, TimelineKeeper* keeper);
+  /// Accounts for the time before `time_ns`. `keeper`, if not null, is shown every gap.
+  void pass(Nanos time_ns, TimelineKeeper* keeper);
+
+  /// Takes the next item, whose time must have been passed.
+  void take(const Item& item);
 
   /// Forgets the work so far. Each device's clock starts at `time_ns`, or when that work ends.
   void restart_at(Nanos time_ns);
 
-  void finish(TimelineKeeper* keeper);
+  /// Closes the last piece. All time must have been passed.
+  void finish() { cutter_.finish(); }
 
   /// The oldest piece, once all of its time is booked.
   std::optional<Piece> take_finished_piece();
@@ -62,7 +66,6 @@ class Accountant {
   Device& device_of(int number);
   void take_operation(const Item& item);
   void take_loss(const Event& loss);
-  void run_until(Nanos time_ns, TimelineKeeper* keeper);
   void begin(const QueuedOperation& operation, TimelineKeeper* keeper);
   void book_stretches(int number, Device& device, TimelineKeeper* keeper);
   void book(int number, Device& device, Stretch stretch, TimelineKeeper* keeper);

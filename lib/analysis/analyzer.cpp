@@ -32,18 +32,19 @@ class Analyzer::Stages {
   void advance(Nanos watermark_ns) {
     state_.sequencer.release(watermark_ns, recording_.has_calls, items_);
     for (const Item& item : items_) {
+      pass(item.at_ns);
       note(item.event);
-      state_.accountant.take(item, keeper_.get());
+      state_.accountant.take(item);
       if (keeper_) {
         keeper_->keep(item);
       }
-      find_steps();
     }
+    pass(state_.sequencer.frontier_ns());
   }
 
   RankSummary finish() {
     advance(kNever);
-    state_.accountant.finish(keeper_.get());
+    state_.accountant.finish();
     find_steps();
     state_.finder.finish(found_);
     log_steps();
@@ -87,6 +88,11 @@ class Analyzer::Stages {
         keeper_->forget_gaps();
       }
     }
+  }
+
+  void pass(Nanos time_ns) {
+    state_.accountant.pass(time_ns, keeper_.get());
+    find_steps();
   }
 
   void find_steps() {

@@ -7,6 +7,8 @@ namespace {
 
 /// Bounds the cost of spans that are never closed.
 constexpr std::size_t kMostOpenSpans = 512;
+/// NCCL queues the waits of all of a process's devices first, and then launches on each.
+constexpr int kLaunchesAfterWait = 64;
 
 struct Claim {
   int strength = 0;
@@ -98,12 +100,11 @@ void HostTimeline::note_role(Thread& thread, const Event& event) {
     thread.drives = true;
     driver_ = event.track;
   } else if (event.kind == EventKind::call_stream_wait) {
-    thread.wait_queued = true;
+    thread.launches_that_may_wait = kLaunchesAfterWait;
   } else if (submits_work(event.kind)) {
     driver_ = driver_.value_or(event.track);
     thread.launches_kernels |= event.kind != EventKind::call_copy;
-    thread.launch_follows_wait = thread.wait_queued;
-    thread.wait_queued = false;
+    thread.launches_that_may_wait = std::max(thread.launches_that_may_wait - 1, 0);
   }
 }
 
@@ -167,7 +168,7 @@ bool HostTimeline::leads(ThreadId thread) const {
 
 bool HostTimeline::just_queued_wait(ThreadId thread) const {
   const auto found = threads_.find(thread);
-  return found != threads_.end() && found->second.launch_follows_wait;
+  return found != threads_.end() && found->second.launches_that_may_wait > 0;
 }
 
 void HostTimeline::forget_before(Nanos time_ns) {

@@ -47,7 +47,7 @@ class HostTimeline {
   /// Whether `thread` leads the work, unlike one that prefetches beside it.
   [[nodiscard]] bool leads(ThreadId thread) const;
 
-  /// Whether `thread` has made a stream wait for an event since it last launched.
+  /// Whether `thread` has made a stream wait for an event within its last few launches.
   [[nodiscard]] bool just_queued_wait(ThreadId thread) const;
 
   [[nodiscard]] std::size_t size() const { return size_; }
@@ -65,8 +65,7 @@ class HostTimeline {
     std::deque<Change> changes;
     bool drives = false;
     bool launches_kernels = false;
-    bool wait_queued = false;
-    bool launch_follows_wait = false;
+    int launches_that_may_wait = 0;
   };
 
   void note_role(Thread& thread, const Event& event);

@@ -9,6 +9,9 @@ namespace {
 /// A launch reaches an idle device in a few microseconds. Far beyond that, it was not the host.
 constexpr Nanos kLongestLaunchLatency = 100 * kMicrosecond;
 
+/// A launch call this slow is loading its kernel's module. Older recordings do not say so.
+constexpr Nanos kShortestModuleLoad = 20 * kMillisecond;
+
 /// Shorter pauses between CUDA calls are the framework dispatching the next operator.
 constexpr Nanos kShortestSilence = kMillisecond;
 
@@ -71,6 +74,9 @@ void IdleCauses::explain(const Idle& idle, const QueuedOperation& next, HostTime
   }
   if (is_transfer(next.event.kind)) {
     append(out, {cut_ns, returned_ns, Reason::staging});
+  } else if (launch.kind == EventKind::call_launch &&
+             launch.end_ns - launch.start_ns > kShortestModuleLoad) {
+    append(out, {cut_ns, returned_ns, Reason::compile});
   } else if (returned_ns > cut_ns) {
     explain_launch_call(cut_ns, returned_ns, launch.thread, host, out);
   }

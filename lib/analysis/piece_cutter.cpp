@@ -103,7 +103,6 @@ void PieceCutter::take_operation(const Item& item) {
 }
 
 void PieceCutter::finish() {
-  pass(kNever);
   cut();
   pieces_.emplace_back();
 }

@@ -44,6 +44,9 @@ class Sequencer {
   /// Replaces `out` with what lies before the watermark, in order.
   void release(Nanos watermark_ns, bool has_calls, std::vector<Item>& out);
 
+  /// Everything before this has been released.
+  [[nodiscard]] Nanos frontier_ns() const { return frontier_ns_; }
+
   /// How many events came after a watermark had passed them.
   [[nodiscard]] std::int64_t late_count() const { return late_count_; }
 

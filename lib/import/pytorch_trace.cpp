@@ -66,7 +66,7 @@ class TraceReader {
     } else if (key == R"("schemaVersion")") {
       from_pytorch_ = true;
     } else if (key == R"("producer")" && value->text.starts_with(R"("whyidle)")) {
-      throw Error(ErrorCode::bad_input,
+      throw Error(ErrorCode::no_gpu_work,
                   fmt::format("{} is a report that whyidle wrote, not a recording", file_.name()),
                   "Give the run's folder, its *.whyidle capture, or the original trace");
     }

@@ -42,8 +42,6 @@ void read_arguments(json::object arguments, TraceFields& fields) {
       fields.device = integer_of(field.value());
     } else if (key == "stream") {
       fields.stream = integer_of(field.value());
-    } else if (key == "External id" || key == "external id") {
-      fields.external_id = integer_of(field.value());
     } else if (key == "bytes") {
       fields.bytes = integer_of(field.value());
     } else if (key == "name") {

@@ -27,7 +27,6 @@ struct TraceFields {
   std::optional<std::int64_t> device;
   std::optional<std::int64_t> stream;
   std::optional<std::int64_t> correlation;
-  std::optional<std::int64_t> external_id;
   std::optional<std::int64_t> bytes;
   std::string_view given_name;
   std::string_view call_stack;

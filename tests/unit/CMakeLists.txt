@@ -18,3 +18,10 @@ function(whyidle_unit_test name)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
+
+whyidle_unit_test(analysis
+  SOURCES accounting_test.cpp job_builder.cpp properties_test.cpp steps_test.cpp
+  LIBRARIES whyidle_analysis)
+whyidle_unit_test(import SOURCES import_test.cpp LIBRARIES whyidle_import)
+
+include(live_capture.cmake)

@@ -1,0 +1,53 @@
+"""What must hold of every report and every Chrome trace, whatever was recorded."""
+
+import json
+from collections import defaultdict
+from decimal import Decimal
+from pathlib import Path
+
+import jsonschema
+
+SCHEMA = json.loads((Path(__file__).parent.parent / "docs" / "report.schema.json").read_text())
+
+
+def check_report(report):
+    jsonschema.validate(report, SCHEMA)
+    for device in report["devices"]:
+        steps = device["steps"]
+        for time in [device["total"], device["steady"], *steps]:
+            assert time["compute_ns"] + sum(time["gaps_ns"].values()) == time["wall_ns"]
+            assert sum(time["reasons_ns"].values()) == sum(time["gaps_ns"].values())
+        for step, following in zip(steps, steps[1:]):
+            assert step["start_ns"] + step["wall_ns"] == following["start_ns"]
+        assert sum(step["wall_ns"] for step in steps) == device["total"]["wall_ns"]
+
+
+def load_chrome_trace(path):
+    """The trace's events, with exact times."""
+    return json.loads(Path(path).read_text(encoding="utf-8"), parse_float=Decimal)["traceEvents"]
+
+
+def check_chrome_trace(events):
+    """Slices nest on every track, and each arrow joins two slices."""
+    tracks = defaultdict(list)
+    for event in events:
+        if event["ph"] == "X":
+            assert event["ts"] >= 0
+            assert event["dur"] >= 0
+            tracks[event["pid"], event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
+    assert tracks
+    for track, slices in tracks.items():
+        open_ends = []
+        for start, end in sorted(slices, key=lambda s: (s[0], -s[1])):
+            while open_ends and open_ends[-1] <= start:
+                open_ends.pop()
+            assert not open_ends or end <= open_ends[-1], (track, start, end)
+            open_ends.append(end)
+
+    starts = {(*track, start) for track, slices in tracks.items() for start, _ in slices}
+    arrows = defaultdict(list)
+    for event in events:
+        if event["ph"] in "sf":
+            assert (event["pid"], event["tid"], event["ts"]) in starts
+            arrows[event["id"]].append(event["ph"])
+    assert all(sorted(ends) == ["f", "s"] for ends in arrows.values())

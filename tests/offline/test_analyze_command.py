@@ -1,0 +1,174 @@
+"""`whyidle analyze` on small traces made here, sound and damaged."""
+
+import gzip
+import json
+
+import pytest
+from checks import check_chrome_trace, check_report, load_chrome_trace
+
+EPOCH_US = 1_700_000_000_000_000
+
+
+def make_trace(steps=10, kernel_name="gemm", range_name="log", device_name="Card"):
+    """Each step: 6 ms in the loader, 2 ms in a range, then a 2 ms kernel that is waited for."""
+    events = []
+
+    def add(category, name, start, duration, on_device=False, **args):
+        place = {"pid": 0, "tid": 7} if on_device else {"pid": 50, "tid": 50}
+        times = {"ts": EPOCH_US + start, "dur": duration}
+        events.append({"ph": "X", "cat": category, "name": name, **place, **times, "args": args})
+
+    for step in range(steps):
+        at = step * 10_000
+        loader = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
+        add("user_annotation", f"ProfilerStep#{step}", at, 10_000)
+        add("user_annotation", loader, at, 6000)
+        add("user_annotation", range_name, at + 6000, 1990)
+        add("cuda_runtime", "cudaLaunchKernel", at + 7990, 5, correlation=step + 1)
+        add("kernel", kernel_name, at + 8000, 2000, True, device=0, correlation=step + 1)
+    return {"deviceProperties": [{"id": 0, "name": device_name}], "traceEvents": events}
+
+
+@pytest.fixture
+def trace(tmp_path):
+    path = tmp_path / "clean.json"
+    path.write_text(json.dumps(make_trace(), indent=1))
+    return path
+
+
+def test_the_summary_leads_with_the_answer(whyidle, trace):
+    result = whyidle("analyze", trace)
+    lines = result.stdout.splitlines()
+    assert (result.returncode, result.stderr) == (0, "")
+    assert lines[0] == "Card · 10 steps · 10.0 ms per step · computing 20% of the time"
+    assert lines[3].split()[:2] + lines[3].split()[3:] == ["data", "loader", "6.0", "ms", "60%"]
+    assert "  checkpoint   not observed" in lines
+    assert "num_workers" in result.stdout
+    assert len(lines) <= 24
+
+
+def test_json_on_standard_output_moves_the_summary_aside(whyidle, trace):
+    result = whyidle("analyze", trace, "--json", "-")
+    report = json.loads(result.stdout)
+    check_report(report)
+    assert report["devices"][0]["total"]["reasons_ns"]["data_loader.fetch"] == 60_000_000
+    assert "10 steps" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda t: gzip.compress(json.dumps(t).encode()),
+        lambda t: json.dumps(t, separators=(",", ":"), sort_keys=True).encode(),
+        lambda t: b"\xef\xbb\xbf" + json.dumps(t, indent="\t").replace("\n", "\r\n").encode(),
+        lambda t: json.dumps({"traceEvents": [{}, *t.pop("traceEvents")[::-1]], **t}).encode(),
+    ],
+    ids=["gzip", "minified", "windows", "reversed"],
+)
+def test_the_way_a_file_was_saved_changes_nothing(analyze, trace, tmp_path, save):
+    path = tmp_path / "mé trace.txt"
+    path.write_bytes(save(make_trace()))
+    assert analyze(path) == analyze(trace)
+
+
+def test_a_trace_can_come_through_a_pipe(whyidle, trace):
+    piped = whyidle("analyze", "/dev/stdin", input=trace.read_text())
+    assert piped.stdout == whyidle("analyze", trace).stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "is empty"),
+        (gzip.compress(b""), "is empty"),
+        (gzip.compress(b"{}")[:11], "cut off"),
+        (b'{"traceEvents": [{"ph": "X", "na', "cut off"),
+        (b"step,loss\n1,0.5\n", "neither a PyTorch profiler trace nor"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "neither a PyTorch profiler trace nor"),
+        (b'{"name": "package", "version": 3}', "no trace events"),
+        (b"[1, 2, 3]", "no trace events"),
+        (b'[{"ph": "X", "name": "paint", "ts": 1, "dur": 1}]', "not one from PyTorch"),
+        (b'{"schemaVersion": 1, "traceEvents": []}', "no GPU events"),
+        (b"PK\x03\x04", "zip archive"),
+    ],
+)
+def test_a_file_that_cannot_be_used_gets_one_clear_line(whyidle, tmp_path, content, cause):
+    path = tmp_path / "input.json"
+    if content is not None:
+        path.write_bytes(content)
+    result = whyidle("analyze", path, "--json", tmp_path / "report.json")
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert str(path) in line
+    assert cause in line
+    assert not (tmp_path / "report.json").exists()
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_file_cut_anywhere_is_refused_or_says_that_it_is_partial(whyidle, tmp_path, compress):
+    whole = compress(json.dumps(make_trace(steps=3)).encode())
+    path = tmp_path / "cut.json"
+    statuses = set()
+    for length in [*range(1, len(whole), 13), len(whole) - 1]:
+        path.write_bytes(whole[:length])
+        result = whyidle("analyze", path, "--json", "-")
+        statuses.add(result.returncode)
+        if result.returncode == 0:
+            assert json.loads(result.stdout)["partial"]
+            assert result.stderr.startswith("PARTIAL")
+        else:
+            assert len(result.stderr.splitlines()) == 1
+    assert statuses == {0, 1}
+
+
+def test_a_bad_file_among_good_ones_makes_the_report_partial(analyze, trace):
+    (trace.parent / "rank1.json").write_text("")
+    report = analyze(trace.parent)
+    assert report["partial"]
+    assert "rank1.json is empty" in report["warnings"][0]["text"]
+
+
+def test_our_own_output_is_told_from_a_recording(whyidle, trace, tmp_path):
+    outputs = [tmp_path / "report.json", tmp_path / "trace.json"]
+    whyidle("analyze", trace, "--json", outputs[0], "--chrome-trace", outputs[1])
+    for output in outputs:
+        assert "that whyidle wrote" in whyidle("analyze", output).stderr
+    assert not whyidle("analyze", tmp_path).stdout.startswith("PARTIAL")
+
+
+@pytest.mark.parametrize("escaped", [True, False])
+def test_hostile_names_stay_text(whyidle, tmp_path, escaped):
+    name = '=1+1 "quoted" \\d </script>\n\x1b[2J {0}'
+    text = json.dumps(make_trace(kernel_name="NAME", range_name="NAME", device_name="NAME"))
+    spelled = json.dumps(name)[1:-1] if escaped else name
+    path = tmp_path / "hostile.json"
+    path.write_bytes(text.encode().replace(b"NAME", spelled.encode() + b"\xff"))
+
+    result = whyidle("analyze", path, "--json", "-", "--chrome-trace", tmp_path / "out.json")
+    report = json.loads(result.stdout)
+    events = load_chrome_trace(tmp_path / "out.json")
+    check_chrome_trace(events)
+    assert report["devices"][0]["name"] == name + "\ufffd"
+    assert report["findings"][1]["location"] == name + "\ufffd"
+    assert sum(event["name"] == name + "\ufffd" for event in events) == 20
+    assert "\x1b" not in result.stderr
+
+
+def test_an_output_that_cannot_be_written_is_named(whyidle, trace, tmp_path):
+    result = whyidle("analyze", trace, "--json", tmp_path / "missing" / "report.json")
+    assert result.returncode == 1
+    assert "missing/report.json: No such file" in result.stderr
+
+
+def test_an_input_is_never_overwritten(whyidle, trace):
+    before = trace.read_bytes()
+    assert whyidle("analyze", trace, "--json", trace).returncode == 2
+    assert trace.read_bytes() == before
+
+
+@pytest.mark.parametrize("arguments", [[], ["analyze"], ["analyse", "x"], ["analyze", "x", "--no"]])
+def test_wrong_usage_exits_with_2(whyidle, arguments):
+    result = whyidle(*arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "--help" in result.stderr
