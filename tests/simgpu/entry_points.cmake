@@ -36,6 +36,8 @@ simgpu_callback_names(runtime_names cupti_runtime_cbid.h)
 simgpu_find_names(result_names "CUPTI_(SUCCESS|ERROR_[A-Z0-9_]+) *="
   "${WHYIDLE_CUPTI_INCLUDE_DIR}/cupti_result.h")
 list(TRANSFORM result_names REPLACE " *=" "")
+# The real library has no string for these two.
+list(FILTER result_names EXCLUDE REGEX "OLD_PROFILER_API|OPENACC")
 simgpu_generate(driver_names.inc "" "\"%\"," ${driver_names})
 simgpu_generate(runtime_names.inc "" "\"%\"," ${runtime_names})
 simgpu_generate(result_names.inc "" "{%, \"%\"}," ${result_names})

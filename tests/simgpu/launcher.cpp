@@ -56,6 +56,8 @@ int main(int argc, char** argv) {
   }
   add_auditor(auditor);
   setenv("SIMGPU_LIBRARIES", libraries.c_str(), 1);
+  // Triton looks for the driver on disk, to link its launchers against.
+  setenv("TRITON_LIBCUDA_PATH", libraries.c_str(), 1);
 
   execvp(argv[1], argv + 1);
   const int cause = errno;

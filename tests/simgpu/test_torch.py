@@ -27,6 +27,8 @@ def workload(build, folder):
         SIMGPU_DEVICES=2,
         SIMGPU_LOG=folder / "log",
         PYTORCH_KERNEL_CACHE_PATH=folder,
+        TORCHINDUCTOR_CACHE_DIR=folder / "inductor",
+        TORCHINDUCTOR_COMPILE_THREADS=1,
     )
     results = json.loads((folder / "results.json").read_text())
     log = read_log(folder / "log")
@@ -69,6 +71,7 @@ def test_devices_say_that_they_are_simulated(workload):
         ("graphed_training", "nll_loss_backward"),
         ("runtime_compiled", "i0e"),
         ("compiled", "threshold"),
+        ("inductor", "triton_poi_fused"),
     ],
 )
 def test_workload_launches_its_kernels(workload, name, kernel):
@@ -109,8 +112,8 @@ def test_profiler_sees_the_same_kernels_as_whyidle(build, profiled_kernels, tmp_
     whyidle = [build / "bin" / "whyidle", "run", "--output", output, "--"]
     simulate(build, *whyidle, *WORKLOADS, tmp_path, "mlp")
     events = json.loads((output / "trace.json").read_text())["traceEvents"]
-    kernels = sorted((e for e in events if e.get("cat") == "kernel"), key=lambda e: e["ts"])
-    assert demangle(event["name"] for event in kernels) == profiled_kernels
+    compute = sorted((e["ts"], e["name"]) for e in events if e.get("cat") == "compute")
+    assert [name for _, name in compute if name != "Memset"] == profiled_kernels
 
 
 def test_ddp_ranks_end_collectives_together(build, tmp_path):

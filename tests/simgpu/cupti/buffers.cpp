@@ -143,7 +143,7 @@ std::vector<Buffers::Buffer> Buffers::take_due(Flush mode, Nanos time_ns) {
 /// Shuffles the records and writes their timestamps.
 void Buffers::finish(Buffer& buffer, const Conversion& to_timestamp, Nanos time_ns) {
   // Records without times stay in front: Kineto needs an external correlation before its call.
-  const auto with_times = std::ranges::stable_partition(
+  const auto with_times = std::ranges::partition(
       buffer.entries, [](const Entry& entry) { return entry.start_offset == 0; });
   std::ranges::shuffle(with_times, std::minstd_rand(buffer.serial));
 

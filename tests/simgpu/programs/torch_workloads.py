@@ -134,6 +134,11 @@ def compiled():
 
 
 @workload
+def inductor():
+    torch.compile(lambda x: (x * 2).relu())(torch.ones(64, device="cuda"))
+
+
+@workload
 def profiler():
     with torch.profiler.profile() as profile:
         mlp()
