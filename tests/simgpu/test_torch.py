@@ -113,7 +113,9 @@ def test_profiler_sees_the_same_kernels_as_whyidle(build, profiled_kernels, tmp_
     simulate(build, *whyidle, *WORKLOADS, tmp_path, "mlp")
     events = json.loads((output / "trace.json").read_text())["traceEvents"]
     compute = sorted((e["ts"], e["name"]) for e in events if e.get("cat") == "compute")
-    assert [name for _, name in compute if name != "Memset"] == profiled_kernels
+    names = [name for _, name in compute if name != "Memset"]
+    # The trace shortens names of about 300 characters and more.
+    assert [name[:280] for name in names] == [name[:280] for name in profiled_kernels]
 
 
 def test_ddp_ranks_end_collectives_together(build, tmp_path):
