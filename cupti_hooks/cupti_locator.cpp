@@ -64,10 +64,10 @@ std::vector<fs::path> likely_folders(const std::optional<fs::path>& runtime) {
   std::vector<fs::path> folders;
   if (runtime) {
     const fs::path beside = runtime->parent_path();
-    folders = {beside,                                  // CUDA 13 wheels, conda, recent toolkits
-               beside / "../../cuda_cupti/lib",         // CUDA 12 wheels
-               beside / "../extras/CUPTI/lib64",        // a toolkit's lib64
-               beside / "../../../extras/CUPTI/lib64"}; // a toolkit's targets/ARCH/lib
+    folders = {beside,                                   // CUDA 13 wheels, conda, recent toolkits
+               beside / "../../cuda_cupti/lib",          // CUDA 12 wheels
+               beside / "../extras/CUPTI/lib64",         // a toolkit's lib64
+               beside / "../../../extras/CUPTI/lib64"};  // a toolkit's targets/ARCH/lib
   }
   folders.emplace_back();
   for (const char* root : {static_cast<const char*>(std::getenv("CUDA_HOME")),

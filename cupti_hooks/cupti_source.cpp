@@ -137,7 +137,7 @@ class CuptiSource final : public DeviceSource {
     }
     flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, recording, sink);
     if (state_.is_dead) {
-      const std::string text = fmt::format("CUPTI failed with {}, so the recording ends there",
+      const std::string text = fmt::format("CUPTI failed with {}, so the recording ends there.",
                                            api_.describe(state_.fatal_result));
       say(text);
       recording.warn("cupti_failed", text);
@@ -145,7 +145,7 @@ class CuptiSource final : public DeviceSource {
       translator_.lose(0, now_ns(), recording, sink);
     } else if (oldest_loan_ns_ < stopped_ns) {
       recording.warn("undelivered_buffers",
-                     "CUPTI never returned some records; another profiler may have taken it over");
+                     "CUPTI never returned some records; another profiler may have taken it over.");
       translator_.lose(0, now_ns(), recording, sink);
     }
     translator_.close_loss(now_ns(), sink);
@@ -248,8 +248,8 @@ class CuptiSource final : public DeviceSource {
         continue;
       }
       std::array<char, 256> name{};
-      if (auto* get_name = reinterpret_cast<decltype(&cuDeviceGetName)>(
-              dlsym(driver_, "cuDeviceGetName"))) {
+      if (auto* get_name =
+              reinterpret_cast<decltype(&cuDeviceGetName)>(dlsym(driver_, "cuDeviceGetName"))) {
         get_name(name.data(), name.size() - 1, record.device);
       }
       recording.device_names[record.device] = name.data();

@@ -194,12 +194,14 @@ void fill_core(const Table& table) {
 }
 
 void fill_domains(const Table& table) {
-  table.set(NVTX_CBID_CORE2_DomainMarkEx,
-            +[](nvtxDomainHandle_t, Attributes attributes) { mark(attributes); });
-  table.set(NVTX_CBID_CORE2_DomainRangeStartEx,
-            +[](nvtxDomainHandle_t, Attributes attributes) { return start(attributes); });
-  table.set(NVTX_CBID_CORE2_DomainRangeEnd,
-            +[](nvtxDomainHandle_t, nvtxRangeId_t range) { end(range); });
+  table.set(
+      NVTX_CBID_CORE2_DomainMarkEx,
+      +[](nvtxDomainHandle_t, Attributes attributes) { mark(attributes); });
+  table.set(
+      NVTX_CBID_CORE2_DomainRangeStartEx,
+      +[](nvtxDomainHandle_t, Attributes attributes) { return start(attributes); });
+  table.set(
+      NVTX_CBID_CORE2_DomainRangeEnd, +[](nvtxDomainHandle_t, nvtxRangeId_t range) { end(range); });
   table.set(NVTX_CBID_CORE2_DomainRangePushEx, push_in<Attributes>);
   table.set(NVTX_CBID_CORE2_DomainRangePop, pop_in);
   table.set(NVTX_CBID_CORE2_DomainRegisterStringA, register_string<const char*>);
@@ -236,8 +238,8 @@ void fill_payload_extension(const ExtensionModule& module) {
   }
   std::intptr_t* slots = module.segments->slots;
   // Such a range's name lies in a schema that we do not read. It only keeps the stack in step.
-  slots[kPush] = reinterpret_cast<std::intptr_t>(
-      +[](nvtxDomainHandle_t domain, const void*, std::size_t) {
+  slots[kPush] =
+      reinterpret_cast<std::intptr_t>(+[](nvtxDomainHandle_t domain, const void*, std::size_t) {
         pushed_ranges.push(domain, 0);
         return kNoDepth;
       });

@@ -38,23 +38,28 @@ std::optional<Interval> Timebase::observe(std::uint64_t reading, Interval when) 
 
 std::optional<Interval> Timebase::map(std::uint64_t start, std::uint64_t end,
                                       Nanos delivered_ns) const {
-  if (start == 0 || end < start || end > kLargestTimestamp) {
-    return std::nullopt;
-  }
-  const auto shifted = [&](Nanos offset_ns) {
-    return Interval{static_cast<Nanos>(start) - offset_ns, static_cast<Nanos>(end) - offset_ns};
-  };
-  const auto fits = [&](const Interval& times) {
-    return times.start_ns >= start_ns_ - kSecond && times.end_ns <= delivered_ns + kTolerance;
-  };
-  if (const Interval times = shifted(offset_ns_);
-      fits(times) && times.start_ns >= jumped_after_ns_) {
-    return times;
-  }
-  if (const Interval times = shifted(earlier_offset_ns_); fits(times)) {
-    return times;
+  // One at a time, since the clock may have jumped between them.
+  const auto start_ns = place(start, delivered_ns);
+  const auto end_ns = place(end, delivered_ns);
+  if (start_ns && end_ns && *start_ns <= *end_ns) {
+    return Interval{*start_ns, *end_ns};
   }
   return std::nullopt;
+}
+
+std::optional<Nanos> Timebase::place(std::uint64_t timestamp, Nanos delivered_ns) const {
+  if (timestamp == 0 || timestamp > kLargestTimestamp) {
+    return std::nullopt;
+  }
+  const auto fits = [&](Nanos time_ns) {
+    return time_ns >= start_ns_ - kSecond && time_ns <= delivered_ns + kTolerance;
+  };
+  const Nanos time_ns = static_cast<Nanos>(timestamp) - offset_ns_;
+  if (fits(time_ns) && time_ns >= jumped_after_ns_) {
+    return time_ns;
+  }
+  const Nanos earlier_ns = static_cast<Nanos>(timestamp) - earlier_offset_ns_;
+  return fits(earlier_ns) ? std::optional(earlier_ns) : std::nullopt;
 }
 
 }  // namespace whyidle::cupti

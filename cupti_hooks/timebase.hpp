@@ -32,6 +32,8 @@ class Timebase {
                                             Nanos delivered_ns) const;
 
  private:
+  [[nodiscard]] std::optional<Nanos> place(std::uint64_t timestamp, Nanos delivered_ns) const;
+
   Nanos start_ns_;
   Nanos observed_ns_;
   bool has_observed_ = false;

@@ -28,6 +28,10 @@ const Call* find_call(const CallTable& calls, const Record& record) {
   return found != domain.end() ? &found->second : nullptr;
 }
 
+void warn_of_drops(Recording& recording, std::int64_t count) {
+  recording.warn("dropped_records", "Some of CUPTI's records were dropped.", count);
+}
+
 }  // namespace
 
 Translator::Translator(CallTable calls, Nanos start_ns)
@@ -36,7 +40,7 @@ Translator::Translator(CallTable calls, Nanos start_ns)
 void Translator::observe_clock(std::uint64_t reading, Interval when, Recording& recording,
                                EventSink& sink) {
   if (const auto doubtful = timebase_.observe(reading, when)) {
-    recording.warn("clock_jump", "the clock was set while recording; times were corrected for it");
+    recording.warn("clock_jump", "The clock was set while recording. Times were corrected for it.");
     sink.add({.start_ns = doubtful->start_ns, .end_ns = doubtful->end_ns, .kind = EventKind::loss});
   }
 }
@@ -81,16 +85,16 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
     }
   }
 
-  recording.warn("zero_timestamps", "CUPTI gave records without their times", zeroed);
-  recording.warn("bad_timestamps", "CUPTI gave records with impossible times", out_of_range);
-  recording.warn("dropped_records", "CUPTI's records were dropped", batch.lost);
+  recording.warn("zero_timestamps", "CUPTI gave records without their times.", zeroed);
+  recording.warn("bad_timestamps", "CUPTI gave records with impossible times.", out_of_range);
+  warn_of_drops(recording, batch.lost);
   if (lost_call || batch.lost > 0) {
     add_loss(std::min(batch.requested_ns, settled_ns_), batch.completed_ns, sink);
   }
 }
 
 void Translator::lose(std::int64_t count, Nanos now_ns, Recording& recording, EventSink& sink) {
-  recording.warn("dropped_records", "CUPTI's records were dropped", count);
+  warn_of_drops(recording, count);
   add_loss(settled_ns_, now_ns, sink);
 }
 

@@ -96,7 +96,8 @@ WHYIDLE_API void whyidle_yield_to_profiler() noexcept {
   whyidle::python::has_yielded = true;
   try {
     whyidle::recorder::cut_short(
-        "other_profiler", "torch.profiler was started and needs CUPTI, so the recording ends there");
+        "other_profiler",
+        "torch.profiler was started and needs CUPTI, so the recording ends there.");
   } catch (const std::exception& error) {
     whyidle::say("CUPTI could not be handed to torch.profiler: ", error.what());
   }

@@ -208,7 +208,7 @@ void read_capture(const std::filesystem::path& path, Recording& recording, Event
 }
 
 void read_capture_from(const ByteSource& in, std::string_view label, Recording& recording,
-                         EventSink& sink) {
+                       EventSink& sink) {
   check_header(in, label);
   ChunkReader reader(recording, sink);
   const Ending ending = reader.read_all(in);
@@ -217,10 +217,10 @@ void read_capture_from(const ByteSource& in, std::string_view label, Recording& 
   }
   recording.partial = true;
   if (ending == Ending::damaged) {
-    recording.warn("damaged", fmt::format("{} is damaged; it was read up to the damage", label));
+    recording.warn("damaged", fmt::format("{} is damaged; it was read up to the damage.", label));
   } else {
     recording.warn("truncated", fmt::format("{} is cut off: its process is still running, ended "
-                                            "abruptly, or ran out of room",
+                                            "abruptly, or ran out of room.",
                                             label));
   }
   reader.mark_unsettled_end();

@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
 
 #include "cli/verb.hpp"
@@ -16,7 +17,7 @@ int complain(std::string_view message, int status) {
   return status;
 }
 
-void declare(CLI::App& command, const Argument& argument) {
+void declare(CLI::App& command, const Argument& argument, const std::vector<std::string>& rest) {
   std::visit(
       [&]<typename Target>(Target* target) {
         if constexpr (std::is_same_v<Target, bool>) {
@@ -25,14 +26,27 @@ void declare(CLI::App& command, const Argument& argument) {
           const bool positional = !argument.name.starts_with('-');
           command.add_option(argument.name, *target, argument.help)
               ->type_name(argument.value_name)
-              ->required(positional)
+              ->required(positional && rest.empty())
               ->allow_extra_args(positional);
         }
       },
       argument.target);
 }
 
+/// Words after "--" bypass the parser, which would take one such as [1,2] for a list.
+void give_rest(const Verb& verb, const std::vector<std::string>& rest) {
+  for (const Argument& argument : verb.arguments) {
+    const auto* const words = std::get_if<std::vector<std::string>*>(&argument.target);
+    if (words != nullptr && !argument.name.starts_with('-')) {
+      (*words)->insert((*words)->end(), rest.begin(), rest.end());
+    }
+  }
+}
+
 int dispatch(int argc, char** argv) {
+  char** const end = argv + argc;
+  char** const separator = std::find(argv, end, std::string_view("--"));
+  const std::vector<std::string> rest(separator == end ? end : separator + 1, end);
   const std::vector<Verb> verbs{
       run_verb(),
       analyze_verb(),
@@ -44,11 +58,11 @@ int dispatch(int argc, char** argv) {
   for (const Verb& verb : verbs) {
     CLI::App* const command = app.add_subcommand(verb.name, verb.help);
     for (const Argument& argument : verb.arguments) {
-      declare(*command, argument);
+      declare(*command, argument, rest);
     }
   }
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(separator - argv), argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -56,6 +70,7 @@ int dispatch(int argc, char** argv) {
   }
   for (const Verb& verb : verbs) {
     if (app.got_subcommand(verb.name)) {
+      give_rest(verb, rest);
       return verb.run();
     }
   }

@@ -139,8 +139,8 @@ Verb run_verb() {
          fmt::format("{} (or {}; default {})", option.help, option.variable, option.get({})),
          &arguments->values[i]});
   }
-  verb.arguments.push_back({"command", "", "The job and its arguments, after --",
-                            &arguments->command});
+  verb.arguments.push_back(
+      {"command", "", "The job and its arguments, after --", &arguments->command});
   return verb;
 }
 

@@ -47,7 +47,8 @@ void CaptureOutput::append(std::string_view bytes, bool worth_keeping) {
     write_pending();
   } catch (const Error& error) {
     failed_ = true;
-    say(fmt::format("cannot write the capture in {}: {}. The job goes on, and its summary will "
+    say(
+        fmt::format("cannot write the capture in {}: {}. The job goes on, and its summary will "
                     "still be printed.",
                     printable(folder_.path().string()), error.what()));
   }

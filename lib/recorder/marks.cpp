@@ -197,7 +197,7 @@ void drain(Recording& recording, EventSink& sink, Nanos since_ns) {
     joiner.finish();
   }
   if (const std::int64_t count = dropped.exchange(0); count > 0) {
-    recording.warn("dropped_marks", "host ranges came faster than they could be recorded", count);
+    recording.warn("dropped_marks", "Host ranges came faster than they could be recorded.", count);
     sink.add({.start_ns = since_ns, .end_ns = now_ns(), .kind = EventKind::loss});
   }
 }

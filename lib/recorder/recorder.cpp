@@ -58,11 +58,9 @@ class Worker {
   }
 
   bool cut_short(std::string_view code, std::string_view text) {
-    return ask(
-        [this, code = std::string(code), text = std::string(text)] {
-          session_.cut_short(code, text);
-        },
-        kPatience);
+    return ask([this, code = std::string(code),
+                text = std::string(text)] { session_.cut_short(code, text); },
+               kPatience);
   }
 
   bool stop() {

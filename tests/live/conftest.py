@@ -1,0 +1,117 @@
+"""Runs real processes under whyidle, on the simulated device."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    output: Path
+
+    @property
+    def report(self):
+        assert (self.output / "report.json").is_file(), self.stderr
+        return json.loads((self.output / "report.json").read_text())
+
+    @property
+    def device(self):
+        (device,) = self.report["devices"]
+        return device
+
+    @property
+    def warnings(self):
+        return {warning["code"]: warning["count"] for warning in self.report["warnings"]}
+
+    @property
+    def captures(self):
+        return sorted(self.output.glob("*.whyidle"))
+
+    @property
+    def messages(self):
+        """The lines in which whyidle says that something went wrong."""
+        return [line for line in self.stderr.splitlines() if line.startswith("whyidle: ")]
+
+    def slices(self, name):
+        events = json.loads((self.output / "trace.json").read_text())["traceEvents"]
+        return [event for event in events if event["ph"] == "X" and event["name"] == name]
+
+
+class Bench:
+    def __init__(self, build, folder):
+        self.folder = folder
+        self.output = folder / "whyidle-out"
+        self.whyidle = build / "bin" / "whyidle"
+        self.simgpu = build / "bin" / "simgpu"
+        self.demo = build / "bin" / "demo_training"
+        self.library = build / "lib" / "libwhyidle.so"
+        self.preload = build / "lib" / "libwhyidle_preload.so"
+
+    @staticmethod
+    def python(program, *arguments):
+        return [sys.executable, PROGRAMS / program, *arguments]
+
+    def profiled(self, way, command):
+        """`command` on the simulated device, under `whyidle run` or under plain LD_PRELOAD."""
+        ways = {
+            "run": [self.whyidle, "run", "--"],
+            "preload": ["env", f"LD_PRELOAD={self.preload}"],
+        }
+        return [self.simgpu, *ways[way], *command]
+
+    def start(self, command, **variables):
+        ours = ("WHYIDLE_", "SIMGPU_", "SLURM_", "RANK")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        return subprocess.Popen(
+            [str(word) for word in command],
+            cwd=self.folder,
+            env=inherited | {name: str(value) for name, value in variables.items()},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def finish(self, process):
+        try:
+            stdout, stderr = process.communicate(timeout=240)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, 9)
+            raise
+        return Outcome(process.returncode, stdout, stderr, self.output)
+
+    def execute(self, command, **variables):
+        return self.finish(self.start(command, **variables))
+
+    def profile(self, way, command, **variables):
+        """Profiles a job that must succeed."""
+        outcome = self.execute(self.profiled(way, command), **variables)
+        assert outcome.status == 0, outcome.stderr
+        return outcome
+
+    def analyze(self, path):
+        outcome = self.execute([self.whyidle, "analyze", path, "--json", "-"])
+        assert outcome.status == 0, outcome.stderr
+        return json.loads(outcome.stdout)
+
+
+@pytest.fixture
+def bench(build, tmp_path):
+    return Bench(build, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_bench(build, tmp_path_factory):
+    """For a job that several tests look at."""
+    return Bench(build, tmp_path_factory.mktemp("shared"))

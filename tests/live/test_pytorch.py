@@ -1,0 +1,105 @@
+"""Unmodified PyTorch jobs get the right steps and the right cause."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+TRAIN = Path(__file__).parents[2] / "examples" / "pytorch" / "train.py"
+STEPS = 12
+
+
+@pytest.mark.parametrize("way", ["run", "preload"])
+@pytest.mark.parametrize(
+    ("fault", "kernel_us", "cause"),
+    [
+        (None, 4000, "none"),
+        ("--slow-loader", 500, "data_loader"),
+        ("--tiny-kernels", 1, "host_launch"),
+        ("--big-copies", 500, "transfer"),
+        ("--checkpoints", 500, "checkpoint"),
+    ],
+)
+def test_a_planted_fault_is_the_verdict(bench, way, fault, kernel_us, cause):
+    assert "whyidle" not in TRAIN.read_text()
+    command = [sys.executable, TRAIN, f"--steps={STEPS}", "--rows=64", "--width=64"]
+    outcome = bench.profile(way, command + ([fault] if fault else []), SIMGPU_KERNEL_US=kernel_us)
+
+    assert outcome.report["verdict"]["cause"] == cause, outcome.stderr
+    assert outcome.device["step_source"] == "optimizer"
+    # The last checkpoint follows the last optimizer step, and may count as one more.
+    assert len(outcome.device["steps"]) in (
+        (STEPS, STEPS + 1) if cause == "checkpoint" else [STEPS]
+    )
+    assert outcome.warnings == {}
+    assert outcome.stdout == f"Trained for {STEPS} steps.\n"
+    assert outcome.stderr.count("Simulated GPU") == 1
+
+
+@pytest.fixture(scope="module")
+def hooked(shared_bench):
+    log = shared_bench.folder / "truth.tsv"
+    return shared_bench.profile("preload", shared_bench.python("torch_hooks.py"), SIMGPU_LOG=log)
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("DataLoader start", 3),
+        ("DataLoader fetch", 4 + 1),  # The last call finds the epoch's end.
+        ("DataLoader first batch", 2),
+        ("DataLoader wait", 2 * (2 + 1)),
+        ("Optimizer.step", 4 + 6 + 2 + 1 + 2),
+        ("Optimizer.step (skipped)", 1),
+        ("torch.save", 1),
+        ("torch.load", 1),
+        ("torch.compile", 1),
+    ],
+)
+def test_each_hook_reports_each_call_once(hooked, name, count):
+    assert len(hooked.slices(name)) == count
+
+
+def test_hooked_causes_are_observed(hooked):
+    assert hooked.slices("garbage collection")
+    assert hooked.device["visibility"]["data_loader"] == "observed"
+    assert hooked.device["visibility"]["checkpoint"] == "observed"
+    assert hooked.warnings == {}
+
+
+def test_a_graphs_kernels_count_once_for_each_replay(hooked, shared_bench):
+    events = json.loads((hooked.output / "trace.json").read_text())["traceEvents"]
+    assert sum(event["ph"] == "X" and "erf_kernel" in event["name"] for event in events) == 5 * 7
+
+    rows = [line.split("\t") for line in (shared_bench.folder / "truth.tsv").open()]
+    computing = [row for row in rows if row[1] in ("kernel", "memset", "d2d")]
+    true_ns = sum(int(row[6]) - int(row[5]) for row in computing)
+    assert hooked.device["total"]["compute_ns"] == pytest.approx(true_ns, rel=0.01)
+
+
+def test_a_compiled_cpu_job_is_unchanged_and_the_hooks_come_out_again(bench):
+    plain = bench.start(bench.python("torch_compiled.py"))
+    hooked = bench.start(
+        bench.python("torch_compiled.py", "--expect-hooks"), LD_PRELOAD=bench.preload
+    )
+    plain, hooked = bench.finish(plain), bench.finish(hooked)
+    assert (plain.status, hooked.status) == (0, 0), plain.stderr + hooked.stderr
+    plain_results, plain_breaks = plain.stdout.split("breaks:")
+    hooked_results, hooked_breaks = hooked.stdout.split("breaks:")
+    assert hooked_results == plain_results
+    assert int(hooked_breaks) <= int(plain_breaks)
+    # torch's log lines hold the time and the process id.
+    assert re.sub(r"[\d ]+", "", hooked.stderr) == re.sub(r"[\d ]+", "", plain.stderr)
+    assert not bench.output.exists()
+
+
+def test_cupti_is_handed_over_to_torch_profiler(bench):
+    outcome = bench.profile("preload", bench.python("torch_profiled.py"))
+    assert outcome.stdout == "3\n"
+    (message,) = outcome.messages
+    assert "torch.profiler" in message
+    assert outcome.warnings == {"other_profiler": 1}
+    assert outcome.report["partial"]
+    assert len(outcome.device["steps"]) == 5

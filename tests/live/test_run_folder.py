@@ -1,0 +1,99 @@
+"""`whyidle run`, and processes and runs that share an output folder."""
+
+import shutil
+import time
+
+import pytest
+
+
+def step_counts(report):
+    return {device["rank"]: len(device["steps"]) for device in report["devices"]}
+
+
+def start_waiting_job(bench, kernels, **variables):
+    """Starts a job that waits for finish(), and returns once it has its capture."""
+    captures = len(list(bench.output.glob("*.whyidle")))
+    command = bench.python("driver_job.py", "return", kernels)
+    job = bench.start(bench.profiled("preload", command), **variables)
+    while len(list(bench.output.glob("*.whyidle"))) == captures:
+        assert job.poll() is None
+        time.sleep(0.05)
+    return job
+
+
+def compute_by_rank(outcome):
+    return {device["rank"]: device["total"]["compute_ns"] for device in outcome.report["devices"]}
+
+
+def test_run_merges_the_processes_of_its_job(bench):
+    script = 'RANK=0 "$0" 3 0 & cd /; SLURM_PROCID=1 "$0" 5 0; wait'
+    outcome = bench.profile("run", ["sh", "-c", script, bench.demo])
+    assert len(outcome.captures) == 2
+    assert step_counts(outcome.report) == {0: 3, 1: 5}
+    assert outcome.stderr.count("report.json") == 1
+
+
+def test_under_preload_the_last_rank_to_finish_reports_on_all(bench):
+    jobs = [start_waiting_job(bench, 10 + rank, RANK=rank) for rank in range(2)]
+    first, last = (bench.finish(job) for job in jobs)
+    assert first.stderr == ""
+    assert compute_by_rank(last) == {0: 10 * 20_000, 1: 11 * 20_000}
+
+
+def test_two_jobs_at_once_do_not_share_a_report(bench):
+    jobs = [start_waiting_job(bench, kernels) for kernels in (10, 20)]
+    assert compute_by_rank(bench.finish(jobs[0])) == {0: 10 * 20_000}
+    outcome = bench.finish(jobs[1])
+    assert outcome.device["total"]["compute_ns"] == 20 * 20_000
+    assert len(outcome.captures) == 2
+
+
+@pytest.mark.parametrize("way", ["run", "preload"])
+def test_a_second_run_sets_the_first_aside(bench, way):
+    first = bench.profile(way, [bench.demo, 3, 0]).report
+    second = bench.profile(way, [bench.demo, 5, 0]).report
+    assert step_counts(second) == {0: 5}
+    assert bench.analyze(bench.output) == second
+    (earlier,) = (bench.output / "earlier").iterdir()
+    assert bench.analyze(earlier) == first
+    assert (earlier / "report.json").is_file()
+
+
+def test_run_works_from_and_into_folders_with_spaces(bench):
+    for file in (bench.whyidle, bench.library, bench.preload):
+        copy = bench.folder / "my tools" / file.parent.name / file.name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+    whyidle = bench.folder / "my tools" / "bin" / "whyidle"
+    outcome = bench.execute([bench.simgpu, whyidle, "run", "--output", "a b", "--", bench.demo, 3])
+    assert (bench.folder / "a b" / "report.json").is_file(), outcome.stderr
+    assert "whyidle analyze 'a b'" in outcome.stderr
+
+
+def test_run_hands_the_job_its_arguments_as_they_are(bench):
+    words = ["--output", "", "a,b", "[1,2]", "--", "-h", "'x y'", "analyze"]
+    outcome = bench.execute([bench.whyidle, "run", "--", "printf", "<%s>", *words])
+    assert outcome.stdout == "".join(f"<{word}>" for word in words)
+
+
+def test_run_says_when_nothing_was_recorded(bench):
+    outcome = bench.execute([bench.whyidle, "run", "--", "sh", "-c", "echo out; exit 3"])
+    assert (outcome.status, outcome.stdout) == (3, "out\n")
+    (message,) = outcome.messages
+    assert "nothing was recorded" in message
+    assert not bench.output.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["--", "no-such-program"], 127, "cannot run no-such-program"),
+        (["--max-capture-mib", "0", "--", "true"], 2, "--max-capture-mib: expected"),
+        ([], 2, "command"),
+    ],
+)
+def test_run_refuses_in_one_line(bench, arguments, status, words):
+    outcome = bench.execute([bench.whyidle, "run", *arguments])
+    assert outcome.status == status
+    assert outcome.stderr.count("\n") == 1
+    assert words in outcome.stderr

@@ -1,0 +1,254 @@
+// Buffers are built from NVIDIA's structs and walked by the real CUPTI, which needs no GPU for
+// that. CTest runs this once for each major version, built against the headers of that version.
+#include <dlfcn.h>
+
+#include <cstring>
+#include <vector>
+
+#include "catch.hpp"
+#include "collecting_sink.hpp"
+#include "cupti_hooks/buffer_exchange.hpp"
+#include "cupti_hooks/call_table.hpp"
+#include "cupti_hooks/cupti_api.hpp"
+#include "cupti_hooks/translator.hpp"
+
+// After cupti_api.hpp, which brings what they need.
+#include <cupti_driver_cbid.h>
+#include <cupti_runtime_cbid.h>
+#include <cupti_version.h>
+
+namespace whyidle::cupti {
+namespace {
+
+#if CUPTI_API_VERSION >= 130000
+using KernelRecord = CUpti_ActivityKernel10;
+#else
+using KernelRecord = CUpti_ActivityKernel9;
+#endif
+
+constexpr Nanos kStart = 1'800'000'000 * kSecond;
+constexpr Nanos kDelivered = kStart + kSecond;
+
+const CuptiApi& real_cupti() {
+  static void* const library = dlopen(WHYIDLE_REAL_CUPTI, RTLD_LAZY);
+  REQUIRE(library != nullptr);
+  static const CuptiApi api(library);
+  REQUIRE(api.version / 100 == CUPTI_API_VERSION / 100);
+  return api;
+}
+
+struct Buffer {
+  /// A zeroed record with its times, valid until the next one is added.
+  template <typename Struct>
+  Struct& add(CUpti_ActivityKind kind, Nanos start_ns, Nanos end_ns) {
+    auto& record = add<Struct>(kind);
+    record.start = start_ns;
+    record.end = end_ns;
+    return record;
+  }
+
+  template <typename Struct>
+  Struct& add(CUpti_ActivityKind kind) {
+    bytes.resize(bytes.size() + sizeof(Struct));
+    auto* record = reinterpret_cast<Struct*>(&bytes[bytes.size() - sizeof(Struct)]);
+    record->kind = kind;
+    return *record;
+  }
+
+  void add_kernel(const char* name, std::uint32_t id, Nanos start_ns, Nanos end_ns) {
+    auto& kernel = add<KernelRecord>(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, start_ns, end_ns);
+    kernel.name = name;
+    kernel.correlationId = id;
+    kernel.deviceId = 1;
+    kernel.streamId = 7;
+  }
+
+  void add_call(CUpti_ActivityKind kind, CUpti_CallbackId call, std::uint32_t id, Nanos start_ns) {
+    auto& record = add<CUpti_ActivityAPI>(kind, start_ns, start_ns + 5);
+    record.cbid = call;
+    record.correlationId = id;
+    record.threadId = 4242;
+  }
+
+  std::vector<std::uint8_t> bytes;
+};
+
+struct Translation {
+  void deliver(Buffer buffer, Nanos delivered_ns = kDelivered) {
+    Batch batch = decode_buffer(real_cupti(), buffer.bytes);
+    batch.requested_ns = kStart;
+    batch.completed_ns = delivered_ns;
+    translator.translate(batch, recording, sink);
+    translator.advance(delivered_ns, {}, sink);
+  }
+
+  [[nodiscard]] std::string_view name_of(std::size_t event) const {
+    return recording.names[sink.events.at(event).name];
+  }
+
+  Translator translator{list_calls(real_cupti()), kStart};
+  Recording recording;
+  CollectingSink sink;
+};
+
+constexpr auto kRuntimeLaunch = CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
+
+TEST_CASE_METHOD(Translation, "kernels and their calls become events with one id") {
+  Buffer buffer;
+  buffer.add_kernel("_Z4axpyPfi", 9, kStart + 100, kStart + 300);
+  buffer.add_call(CUPTI_ACTIVITY_KIND_RUNTIME, kRuntimeLaunch, 9, kStart + 10);
+  buffer.add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020, 10,
+                  kStart + 20);
+  buffer.add_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, 11,
+                  kStart + 30);
+  buffer.add_kernel("ncclDevKernel_SendRecv", 12, kStart + 300, kStart + 400);
+  buffer.add_kernel("f", 13, kStart + 400, kStart + 500);
+  deliver(buffer);
+
+  REQUIRE(sink.events.size() == 5);
+  const std::uint64_t id = sink.events[0].id;
+  CHECK(sink.events[0] ==
+        Event{kStart + 100, kStart + 300, id, 0, sink.events[0].name, 7, 1, EventKind::kernel});
+  CHECK(sink.events[1] == Event{kStart + 10, kStart + 15, id, 0, sink.events[1].name, 4242, 0,
+                                EventKind::call_launch});
+  CHECK(name_of(0) == "axpy(float*, int)");
+  CHECK(name_of(1) == "cudaLaunchKernel");
+  CHECK(sink.events[2].kind == EventKind::call_sync);
+  CHECK(sink.events[2].id == id + 2);
+  CHECK(sink.events[3].kind == EventKind::collective);
+  CHECK(name_of(4) == "f");
+  CHECK(recording.warnings.empty());
+}
+
+TEST_CASE("the call table has every launch function of this CUPTI") {
+  const CallTable calls = list_calls(real_cupti());
+  std::vector<std::uint32_t> runtime{211, 214, 269, 270, 430, 431, 311, 312};
+  if (real_cupti().version >= kVersion13) {
+    runtime.insert(runtime.end(), {505, 506});
+  }
+  for (const std::uint32_t id : runtime) {
+    CHECK(submits_work(calls.runtime.at(id).kind));
+  }
+  for (const std::uint32_t id : {307, 442, 477, 478, 652, 653, 514, 515}) {
+    CHECK(submits_work(calls.driver.at(id).kind));
+  }
+  CHECK(calls.runtime.at(CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_v10000).capture ==
+        Call::Capture::begins);
+}
+
+TEST_CASE_METHOD(Translation, "copies are told apart by direction and memory") {
+  Buffer buffer;
+  const auto add_copy = [&](CUpti_ActivityMemcpyKind kind, CUpti_ActivityMemoryKind source) {
+    auto& copy = buffer.add<CUpti_ActivityMemcpy6>(CUPTI_ACTIVITY_KIND_MEMCPY, kStart, kStart + 1);
+    copy.copyKind = kind;
+    copy.srcKind = source;
+    copy.bytes = 4096;
+    copy.correlationId = 5;
+  };
+  add_copy(CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE);
+  add_copy(CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, CUPTI_ACTIVITY_MEMORY_KIND_PINNED);
+  add_copy(CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE);
+  add_copy(CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE);
+  auto& peer = buffer.add<CUpti_ActivityMemcpyPtoP4>(CUPTI_ACTIVITY_KIND_MEMCPY2, kStart, kStart);
+  peer.bytes = 4096;
+  peer.correlationId = 5;
+  auto& fill = buffer.add<CUpti_ActivityMemset4>(CUPTI_ACTIVITY_KIND_MEMSET, kStart, kStart);
+  fill.bytes = 4096;
+  fill.correlationId = 5;
+  deliver(buffer);
+
+  std::vector<EventKind> kinds;
+  for (const Event& event : sink.events) {
+    kinds.push_back(event.kind);
+    CHECK(event.detail == 4096);
+    CHECK(static_cast<std::uint32_t>(event.id) == 5);
+  }
+  CHECK(kinds == std::vector{EventKind::copy_h2d_pageable, EventKind::copy_h2d_pinned,
+                             EventKind::copy_d2h, EventKind::copy_in_device, EventKind::copy_peer,
+                             EventKind::memset});
+}
+
+TEST_CASE_METHOD(Translation, "overhead becomes a span, and only visible devices are named") {
+  Buffer buffer;
+  for (const auto kind :
+       {CUPTI_ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING, CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL,
+        CUPTI_ACTIVITY_OVERHEAD_CUPTI_BUFFER_FLUSH}) {
+    auto& overhead =
+        buffer.add<CUpti_ActivityOverhead3>(CUPTI_ACTIVITY_KIND_OVERHEAD, kStart, kStart + 9);
+    overhead.overheadKind = kind;
+    overhead.objectKind = CUPTI_ACTIVITY_OBJECT_THREAD;
+    overhead.objectId.pt.threadId = 4242;
+  }
+  for (const std::uint8_t visible : {0, 1}) {
+    auto& device = buffer.add<CUpti_ActivityDevice5>(CUPTI_ACTIVITY_KIND_DEVICE);
+    device.id = 2 + visible;
+    device.isCudaVisible = visible;
+    device.name = real_cupti().version >= kVersion13 ? strdup("H100") : "H100";
+  }
+  deliver(buffer);
+
+  REQUIRE(sink.events.size() == 2);
+  CHECK(sink.events[0].kind == EventKind::compile);
+  CHECK(sink.events[0].track == 4242);
+  CHECK(sink.events[1].kind == EventKind::profiler);
+  CHECK(recording.device_names == std::map<int, std::string>{{3, "H100"}});
+}
+
+TEST_CASE_METHOD(Translation, "zero and impossible timestamps give untimed operations") {
+  Buffer buffer;
+  buffer.add_kernel("k", 1, 0, 0);
+  buffer.add_kernel("k", 2, kStart, 0);
+  buffer.add_kernel("k", 3, kStart + 3600 * kSecond, kStart + 3601 * kSecond);
+  deliver(buffer);
+  CHECK(sink.of_kind(EventKind::untimed).size() == 3);
+  CHECK(warning_count(recording, "zero_timestamps") == 2);
+  CHECK(warning_count(recording, "bad_timestamps") == 1);
+}
+
+TEST_CASE_METHOD(Translation, "an incomplete record ends its buffer, and is a loss") {
+  Buffer buffer;
+  buffer.add_kernel("k", 1, kStart, kStart + 1);
+  buffer.add<KernelRecord>(CUPTI_ACTIVITY_KIND_INVALID);
+  deliver(buffer);
+  CHECK(sink.of_kind(EventKind::kernel).size() == 1);
+  CHECK(sink.of_kind(EventKind::loss).size() == 1);
+  CHECK(warning_count(recording, "dropped_records") == 1);
+}
+
+TEST_CASE_METHOD(Translation, "a loss lasts until work that was launched after it begins") {
+  translator.lose(3, kDelivered, recording, sink);
+  Buffer buffer;
+  buffer.add_call(CUPTI_ACTIVITY_KIND_RUNTIME, kRuntimeLaunch, 50, kDelivered + 10);
+  buffer.add_kernel("queued before", 40, kDelivered + 100, kDelivered + 200);
+  buffer.add_kernel("queued after", 50, kDelivered + 900, kDelivered + 950);
+  deliver(buffer, kDelivered + kSecond);
+
+  const std::vector<Event> losses = sink.of_kind(EventKind::loss);
+  REQUIRE(losses.size() == 2);
+  CHECK(losses[0].start_ns == kStart);
+  CHECK(losses[0].end_ns == losses[1].start_ns);
+  CHECK(losses[1].end_ns == kDelivered + 900);
+}
+
+TEST_CASE("buffers come back zeroed, and a backlog is counted instead of kept") {
+  BufferExchange exchange(10);
+  for (int i = 0; i < 4; ++i) {
+    std::uint8_t* buffer = exchange.lend(i);
+    CHECK(buffer[99] == 0);
+    buffer[99] = 1;
+    exchange.take_back(buffer, 100, {.records = std::vector<Record>(6)});
+  }
+  std::uint8_t foreign = 1;
+  exchange.take_back(&foreign, 1, {.records = std::vector<Record>(1)});
+  std::uint8_t* withheld = exchange.lend(77);
+
+  const BufferExchange::Delivery delivery = exchange.collect();
+  REQUIRE(delivery.batches.size() == 2);
+  CHECK(delivery.batches[1].lost == 12);
+  CHECK(delivery.on_loan_since_ns == std::vector<Nanos>{77});
+  CHECK(foreign == 1);
+  exchange.take_back(withheld, 0, {});
+}
+
+}  // namespace
+}  // namespace whyidle::cupti

@@ -1,0 +1,32 @@
+# The unit tests of the capture file, the recorder and the CUPTI layer.
+whyidle_unit_test(capture_file SOURCES capture_file_test.cpp LIBRARIES whyidle_capture_file)
+target_compile_definitions(capture_file_test PRIVATE
+  WHYIDLE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+if(NOT WHYIDLE_HAS_CUDA)
+  return()
+endif()
+
+set(hooks "${PROJECT_SOURCE_DIR}/cupti_hooks")
+whyidle_unit_test(cupti_timing SOURCES cupti_timing_test.cpp LIBRARIES whyidle_cupti)
+whyidle_unit_test(recorder SOURCES recorder_test.cpp "${hooks}/nvtx.cpp" LIBRARIES whyidle_cupti)
+set_target_properties(recorder_test PROPERTIES ENABLE_EXPORTS ON)
+
+# The decoder is built once, as it is shipped. Only the test and the layout's static assertions see
+# the headers of the CUPTI that lies in ROOT.
+function(whyidle_cupti_records_test major root)
+  set(name cupti${major}_records)
+  set(library "${root}/lib/libcupti.so.${major}")
+  if(NOT EXISTS "${library}")
+    add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "skipped: there is no ${library}")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped")
+    return()
+  endif()
+  whyidle_unit_test(${name}
+    SOURCES cupti_records_test.cpp "${hooks}/record_layout_check.cpp" LIBRARIES whyidle_cupti)
+  target_include_directories(${name}_test SYSTEM BEFORE PRIVATE "${root}/include")
+  target_compile_definitions(${name}_test PRIVATE WHYIDLE_REAL_CUPTI="${library}")
+endfunction()
+
+set(WHYIDLE_CUPTI12_ROOT "" CACHE PATH "A CUPTI of CUDA 12.8 or 12.9, for the tests")
+whyidle_cupti_records_test(12 "${WHYIDLE_CUPTI12_ROOT}")
+whyidle_cupti_records_test(13 "${WHYIDLE_CUPTI_INCLUDE_DIR}/..")
