@@ -69,7 +69,11 @@ HostState state_of(const std::vector<Event>& open) {
       range = span.name;
     }
   }
-  state.location = frame != 0 ? frame : outermost_operator != 0 ? outermost_operator : range;
+  // The operators inside a loader or a checkpoint are not where one would look.
+  const bool in_phase = state.reason && cause_of(*state.reason) != Cause::host_launch &&
+                        state.reason != Reason::staging;
+  const NameId nearest = outermost_operator != 0 && !in_phase ? outermost_operator : range;
+  state.location = frame != 0 ? frame : nearest;
   return state;
 }
 

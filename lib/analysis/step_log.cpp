@@ -80,6 +80,7 @@ bool StepLog::infer_loader(int device, Nanos origin_ns, Timeline& timeline) {
 std::size_t StepLog::count_warmup() const {
   const std::size_t sample = std::min(steps_.size(), kWarmupSample);
   std::vector<Nanos> walls_ns;
+  walls_ns.reserve(sample);
   for (std::size_t i = 0; i < sample; ++i) {
     walls_ns.push_back(steps_[i].time.wall_ns);
   }

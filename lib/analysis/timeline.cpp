@@ -7,15 +7,20 @@ namespace {
 
 constexpr std::size_t kMostOpenSpans = 4096;
 
-/// Lengthens the last gap, if `gap` only continues it.
+/// Lengthens the last gap if `gap` only continues it, so that one wait is drawn as one slice.
 template <typename Gaps>
 void append(Gaps& gaps, const DeviceGap& gap) {
   const auto label = [](const DeviceGap& g) {
-    return std::tie(g.device, g.stretch.reason, g.stretch.location, g.stretch.maybe_loader);
+    return std::tie(g.device, g.stretch.reason, g.stretch.maybe_loader);
   };
   if (!gaps.empty() && gaps.back().stretch.end_ns == gap.stretch.start_ns &&
       label(gaps.back()) == label(gap)) {
-    gaps.back().stretch.end_ns = gap.stretch.end_ns;
+    Stretch& last = gaps.back().stretch;
+    if (gap.stretch.location != 0 &&
+        (last.location == 0 || gap.stretch.duration_ns() > last.duration_ns())) {
+      last.location = gap.stretch.location;
+    }
+    last.end_ns = gap.stretch.end_ns;
   } else {
     gaps.push_back(gap);
   }

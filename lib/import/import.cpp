@@ -143,7 +143,7 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths,
   for (const Error& failure : failures) {
     ranks.front().warnings.push_back(
         {"skipped_file", 1, fmt::format("Skipped: {}", failure.what())});
-    // A process that never used its GPU takes nothing away from the others.
+    // A sound file with no GPU work in it takes nothing away from the others.
     ranks.front().partial |= failure.code() != ErrorCode::no_gpu_work;
   }
   return ranks;

@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
@@ -21,6 +22,14 @@ std::string_view bare(std::string_view token) {
   return first == std::string_view::npos
              ? std::string_view()
              : token.substr(first, token.find_last_not_of("\" \n\r\t") + 1 - first);
+}
+
+template <typename Number>
+std::optional<Number> parse_all(std::string_view text) {
+  Number value = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && rest == text.data() + text.size() ? std::optional(value)
+                                                                   : std::nullopt;
 }
 
 // The functions below throw simdjson_error on what is not JSON.
@@ -145,38 +154,33 @@ std::optional<int> TraceParser::rank(const JsonFrame& frame) {
 
 std::optional<Nanos> parse_microseconds(std::string_view number) {
   number = bare(number);
-  const char* const end = number.data() + number.size();
   if (number.find_first_of("eE") != std::string_view::npos) {
-    double value = 0;
-    const bool parsed = std::from_chars(number.data(), end, value).ptr == end;
-    return parsed && std::abs(value) < static_cast<double>(kLargestMicroseconds)
-               ? std::optional<Nanos>(std::llround(static_cast<long double>(value) * kMicrosecond))
+    const std::optional<double> value = parse_all<double>(number);
+    return value && std::abs(*value) < static_cast<double>(kLargestMicroseconds)
+               ? std::optional<Nanos>(std::llround(static_cast<long double>(*value) * kMicrosecond))
                : std::nullopt;
   }
-  std::int64_t whole = 0;
-  auto [rest, error] = std::from_chars(number.data(), end, whole);
-  if (error != std::errc() || whole > kLargestMicroseconds || whole < -kLargestMicroseconds ||
-      (rest != end && *rest != '.')) {
+  const std::size_t point = std::min(number.find('.'), number.size());
+  const std::optional<std::int64_t> whole = parse_all<std::int64_t>(number.substr(0, point));
+  if (!whole || *whole > kLargestMicroseconds || *whole < -kLargestMicroseconds) {
     return std::nullopt;
   }
   Nanos fraction_ns = 0;
-  for (Nanos digit_ns = 100; rest != end && ++rest != end; digit_ns /= 10) {
-    if (*rest < '0' || *rest > '9') {
+  Nanos digit_ns = 100;
+  for (const char digit : number.substr(std::min(point + 1, number.size()))) {
+    if (digit < '0' || digit > '9') {
       return std::nullopt;
     }
-    fraction_ns += (*rest - '0') * digit_ns;
+    fraction_ns += (digit - '0') * digit_ns;
+    digit_ns /= 10;
   }
-  return (whole * kMicrosecond) + (number.starts_with('-') ? -fraction_ns : fraction_ns);
+  return (*whole * kMicrosecond) + (number.starts_with('-') ? -fraction_ns : fraction_ns);
 }
 
 std::optional<std::int64_t> parse_trailing_integer(std::string_view text) {
   text = bare(text);
   text.remove_suffix(text.ends_with(".0") ? 2 : 0);
-  text.remove_prefix(text.find_last_not_of("-0123456789") + 1);
-  const char* const end = text.data() + text.size();
-  std::int64_t value = 0;
-  const auto [rest, error] = std::from_chars(text.data(), end, value);
-  return error == std::errc() && rest == end ? std::optional(value) : std::nullopt;
+  return parse_all<std::int64_t>(text.substr(text.find_last_not_of("-0123456789") + 1));
 }
 
 }  // namespace whyidle

@@ -30,19 +30,23 @@ struct Track {
   int tid = 0;
 };
 
+/// Viewers single out a thread whose number is its process's.
+constexpr int kFirstTid = 10'000;
+
 /// Writes trace events, with times in microseconds from the origin, exact to the nanosecond.
 class TraceWriter {
  public:
   TraceWriter(std::ostream& out, Nanos origin_ns) : out_(out), origin_ns_(origin_ns) {}
 
-  int add_process(std::string_view name) {
-    describe({++last_pid_, 0}, "process", name, last_pid_);
-    return last_pid_;
+  void add_process(std::string_view name) {
+    ++last_pid_;
+    describe({last_pid_, last_pid_}, "process", name, last_pid_);
   }
 
-  Track add_track(int pid, std::string_view name, int sort_index) {
-    const Track track{pid, ++last_tid_};
-    describe(track, "thread", name, sort_index);
+  /// Tracks are shown in the order in which they are added.
+  Track add_track(std::string_view name) {
+    const Track track{last_pid_, ++last_tid_};
+    describe(track, "thread", name, last_tid_);
     return track;
   }
 
@@ -85,14 +89,13 @@ class TraceWriter {
   Nanos origin_ns_;
   std::string_view separator_ = "\n";
   int last_pid_ = 0;
-  int last_tid_ = 0;
+  int last_tid_ = kFirstTid;
   std::int64_t last_arrow_ = 0;
 };
 
 /// A stream or a thread: one track, and more for slices that would not nest on it.
 struct Row {
   Lanes lanes;
-  int sort_index = 0;
   std::vector<Track> tracks;
 };
 
@@ -111,16 +114,11 @@ class RankDrawer {
   RankDrawer(TraceWriter& writer, const RankSummary& rank)
       : writer_(writer), rank_(rank), timeline_(rank.timeline), names_(timeline_.names.size()) {}
 
+  /// One process for the whole rank: Perfetto keeps the order of tracks, but not of processes.
   void draw() {
-    const int rank = rank_.devices.front().rank;
-    for (const DeviceReport& device : rank_.devices) {
-      const int pid = writer_.add_process(fmt::format(
-          "rank {} GPU {}{}{}", rank, device.device, device.name.empty() ? "" : ": ", device.name));
-      device_pids_[device.device] = pid;
-      draw_steps(device, writer_.add_track(pid, "steps", 0));
-      draw_gaps(device.device, writer_.add_track(pid, "gaps", 1));
-    }
-    host_pid_ = writer_.add_process(fmt::format("rank {} host", rank));
+    const DeviceReport& first = rank_.devices.front();
+    writer_.add_process(
+        fmt::format("rank {}{}{}", first.rank, first.name.empty() ? "" : " on ", first.name));
 
     std::vector<const Item*> items;
     items.reserve(timeline_.items.size());
@@ -129,10 +127,18 @@ class RankDrawer {
     }
     std::ranges::sort(
         items, [](const Item* a, const Item* b) { return comes_before(a->event, b->event); });
+
+    for (const DeviceReport& device : rank_.devices) {
+      draw_steps(device, writer_.add_track(fmt::format("GPU {} steps", device.device)));
+      draw_gaps(device.device, writer_.add_track(fmt::format("GPU {} gaps", device.device)));
+      for (const Item* item : items) {
+        if (is_operation(item->event.kind) && item->event.device == device.device) {
+          draw_operation(item->event);
+        }
+      }
+    }
     for (const Item* item : items) {
-      if (is_operation(item->event.kind)) {
-        draw_operation(*item);
-      } else {
+      if (!is_operation(item->event.kind)) {
         draw_host_event(item->event);
       }
     }
@@ -160,7 +166,7 @@ class RankDrawer {
                     start_ns, end_ns, fmt::format(R"(,"args":{{{}}})", shares));
     }
     if (timeline_.omitted_to_ns > timeline_.omitted_from_ns) {
-      writer_.slice(writer_.add_track(track.pid, "omitted", 1), "omitted",
+      writer_.slice(writer_.add_track("omitted"), "omitted",
                     R"("events not kept: the report covers these steps")",
                     timeline_.omitted_from_ns, timeline_.omitted_to_ns, R"(,"cname":"grey")");
     }
@@ -182,45 +188,44 @@ class RankDrawer {
     }
   }
 
-  void draw_operation(const Item& item) {
-    const Event& event = item.event;
-    const auto pid = device_pids_.find(event.device);
-    if (pid == device_pids_.end()) {
-      return;  // The device worked only before the first step.
-    }
-    const Track track = place(pid->second, event, false);
+  void draw_operation(const Event& event) {
+    const Track track = place(event);
     writer_.slice(track, category_of(event.kind), name(event.name), event.start_ns, event.end_ns,
                   event.detail != 0 && event.kind != EventKind::kernel
                       ? fmt::format(R"(,"args":{{"bytes":{}}})", event.detail)
                       : "");
     // One arrow for each call: a graph launch would have hundreds.
-    if (const auto call = call_tracks_.extract(event.id)) {
-      writer_.arrow(call.mapped(), item.launch.start_ns, track, event.start_ns);
-    }
+    first_work_.try_emplace(event.id, track, event.start_ns);
   }
 
   void draw_host_event(const Event& event) {
-    const Track track = place(host_pid_, event, true);
+    const Track track = place(event);
     writer_.slice(track, category_of(event.kind), name(event.name), event.start_ns, event.end_ns);
-    if (submits_work(event.kind) && event.id != 0) {
-      call_tracks_[event.id] = track;
+    if (is_call(event.kind) && event.id != 0) {
+      if (const auto work = first_work_.extract(event.id)) {
+        writer_.arrow(track, event.start_ns, work.mapped().first, work.mapped().second);
+      }
     }
   }
 
-  Track place(int pid, const Event& event, bool on_host) {
-    const int sort_index = static_cast<int>(rows_.size()) + 2;
-    Row& row = rows_.try_emplace({pid, event.track}, Row{Lanes(on_host), sort_index}).first->second;
+  Track place(const Event& event) {
+    const bool on_host = !is_operation(event.kind);
+    const std::pair key(on_host ? -1 : event.device, event.track);
+    Row& row = rows_.try_emplace(key, Row{Lanes(on_host)}).first->second;
     const std::size_t lane = row.lanes.place(event.start_ns, event.end_ns);
     if (lane == row.tracks.size()) {
-      std::string title = fmt::format("{} {}", on_host ? "thread" : "stream", event.track);
-      if (const auto known = timeline_.thread_names.find(event.track);
-          on_host && known != timeline_.thread_names.end()) {
-        title += fmt::format(" ({})", known->second);
-      }
-      row.tracks.push_back(
-          writer_.add_track(pid, title + (lane > 0 ? ", overlapping" : ""), row.sort_index));
+      row.tracks.push_back(writer_.add_track(title_of(event) + (lane > 0 ? ", overlapping" : "")));
     }
     return row.tracks[lane];
+  }
+
+  [[nodiscard]] std::string title_of(const Event& event) const {
+    if (is_operation(event.kind)) {
+      return fmt::format("GPU {} stream {}", event.device, event.track);
+    }
+    const auto known = timeline_.thread_names.find(event.track);
+    return fmt::format("thread {}{}", event.track,
+                       known == timeline_.thread_names.end() ? "" : " (" + known->second + ")");
   }
 
   std::string_view name(NameId id) {
@@ -238,11 +243,9 @@ class RankDrawer {
   TraceWriter& writer_;
   const RankSummary& rank_;
   const Timeline& timeline_;
-  std::vector<std::string> names_;  // As JSON, made on first use.
-  std::map<int, int> device_pids_;
-  int host_pid_ = 0;
-  std::map<std::pair<int, std::uint32_t>, Row> rows_;
-  std::unordered_map<std::uint64_t, Track> call_tracks_;
+  std::vector<std::string> names_;                     // As JSON, made on first use.
+  std::map<std::pair<int, std::uint32_t>, Row> rows_;  // By device (-1 is the host) and track.
+  std::unordered_map<std::uint64_t, std::pair<Track, Nanos>> first_work_;  // By correlation id.
 };
 
 /// Viewers drop what has a negative time, so the trace starts at the earliest thing drawn.

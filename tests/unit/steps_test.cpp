@@ -124,7 +124,7 @@ TEST_CASE("validation batches are steps") {
   });
   const DeviceReport device = job.first_device();
   CHECK(count_from(device, StepSource::optimizer) == 40);
-  CHECK(count_from(device, StepSource::loader) == 2 * steps);
+  CHECK(count_from(device, StepSource::loader) == 2L * steps);
 }
 
 TEST_CASE("graph replays are steps once the optimizer falls silent") {
