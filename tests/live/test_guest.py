@@ -1,5 +1,6 @@
 """whyidle is a guest in the job: whatever happens, the job goes on and ends as it would have."""
 
+import json
 import signal
 import sys
 import time
@@ -14,7 +15,8 @@ def wait_for_delivery(bench, job):
     assert job.stdout.readline() == "ready\n"
     for _ in range(600):
         result = bench.execute([bench.whyidle, "analyze", bench.output, "--json", "-"])
-        if f'"compute_ns":{KERNELS_NS},' in result.stdout:
+        devices = json.loads(result.stdout)["devices"] if result.status == 0 else []
+        if devices and devices[0]["total"]["compute_ns"] == KERNELS_NS:
             return
         time.sleep(0.1)
     pytest.fail("the capture was not written while the job ran")

@@ -50,7 +50,7 @@ def assert_no_idle_time_is_invented(device):
     ],
 )
 def test_a_fault_that_loses_something_is_counted_and_shown(bench, fault, code, least):
-    outcome = profile_demo(bench, SIMGPU_FAULTS=fault)
+    outcome = profile_demo(bench, loader_ms=15, SIMGPU_FAULTS=fault)
     assert outcome.warnings[code] >= least
     (text,) = [warning["text"] for warning in outcome.report["warnings"] if warning["code"] == code]
     assert text in " ".join(outcome.stderr.split())
@@ -69,7 +69,7 @@ def test_a_fault_that_loses_nothing_changes_nothing(bench, fault):
 
 
 def test_a_fatal_error_in_cupti_ends_the_recording_and_not_the_job(bench):
-    outcome = profile_demo(bench, "run", loader_ms=15, SIMGPU_FAULTS="fatal@2000")
+    outcome = profile_demo(bench, "run", loader_ms=30, SIMGPU_FAULTS="fatal@2000")
     assert outcome.stdout == f"Trained for {STEPS} steps.\n"
     (message,) = outcome.messages
     assert "CUPTI failed" in message

@@ -15,10 +15,11 @@ def start_waiting_job(bench, kernels, **variables):
     captures = len(list(bench.output.glob("*.whyidle")))
     command = bench.python("driver_job.py", "return", kernels)
     job = bench.start(bench.profiled("preload", command), **variables)
-    while len(list(bench.output.glob("*.whyidle"))) == captures:
-        assert job.poll() is None
-        time.sleep(0.05)
-    return job
+    for _ in range(600):
+        if len(list(bench.output.glob("*.whyidle"))) > captures:
+            return job
+        time.sleep(0.1)
+    pytest.fail(f"the job made no capture: {bench.finish(job).stderr}")
 
 
 def compute_by_rank(outcome):

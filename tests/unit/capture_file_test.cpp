@@ -104,7 +104,7 @@ TEST_CASE("more events than fit a chunk are all kept, in a few bytes each") {
   }
   writer.finish();
   const std::string bytes = writer.take();
-  CHECK(bytes.size() < 60'000 * 9);
+  CHECK(bytes.size() < 9 * original.sink.events.size());
   CHECK((read(bytes).sink.events == original.sink.events));
 }
 
