@@ -81,6 +81,38 @@ struct GapSite {
   bool operator==(const GapSite&) const = default;
 };
 
+/// A number that says how it is known.
+struct Figure {
+  enum class Basis : std::uint8_t { unavailable, estimated, measured };
+
+  double value = 0;
+  Basis basis = Basis::unavailable;
+
+  bool operator==(const Figure&) const = default;
+};
+
+constexpr std::string_view name_of(Figure::Basis basis) {
+  constexpr std::array<std::string_view, 3> kNames{"unavailable", "estimated", "measured"};
+  return kNames[static_cast<std::size_t>(basis)];
+}
+
+/// The things that "utilization" can mean, over the steady steps. Shares run from 0 to 1.
+struct Utilization {
+  Figure kernel_resident;    ///< Time with any kernel on the device: nvidia-smi's number.
+  Figure computing;          ///< The same without collectives.
+  Figure sm_fill;            ///< The SMs that have a block, while a kernel runs.
+  Figure occupancy;          ///< The warp slots that are taken, while a kernel runs.
+  Figure tensor_core_share;  ///< Of kernel time.
+  Figure mfu;                ///< Model FLOPs against the device's peak.
+  Figure sm_activity;
+  Figure tensor_activity;
+  Figure memory_bandwidth_activity;
+  Figure memory_used_bytes;  ///< The most that was seen.
+  Figure power_watts;
+
+  bool operator==(const Utilization&) const = default;
+};
+
 struct DeviceReport {
   int rank = 0;
   int device = 0;
@@ -91,6 +123,7 @@ struct DeviceReport {
   std::vector<StepReport> steps;
   std::vector<GapSite> sites;  ///< Of the steady steps, largest first.
   std::array<Visibility, kCauses.size()> visibility{};
+  Utilization utilization;
 
   [[nodiscard]] Visibility visibility_of(Cause cause) const {
     return visibility[static_cast<std::size_t>(cause)];
@@ -108,15 +141,52 @@ struct Verdict {
 };
 
 struct Finding {
-  Cause cause = Cause::unknown;
-  Reason reason = Reason::device_side;
+  /// The names of a Cause and a Reason. Waste that leaves no gap in a step has the cause "compute"
+  /// (reasons "small_kernels", "no_tensor_cores") or "held" ("before", "between", "after").
+  std::string cause;
+  std::string reason;
   std::string text;
+  std::string evidence;
   std::string fix;
   std::string location;          ///< Empty if not known.
-  std::int64_t step_gap_ns = 0;  ///< What it costs the mean steady step.
-  std::optional<std::int64_t> predicted_step_ns;
+  std::int64_t step_gap_ns = 0;  ///< The gaps that it leaves in the mean steady step.
+  std::optional<std::int64_t> predicted_step_ns;  ///< With this fix, and no other.
+  bool at_best = false;  ///< The prediction is a ceiling on the gain, not an estimate of it.
+  std::optional<double> saving_per_step;  ///< Money, if there is a price.
 
   bool operator==(const Finding&) const = default;
+};
+
+/// The replay of the steady steps, from which predictions come.
+struct Replay {
+  std::int64_t measured_step_ns = 0;
+  std::int64_t replayed_step_ns = 0;  ///< With nothing changed.
+  double error = 0;                   ///< Their difference, as a share of the measured time.
+  /// With every cause removed. Empty, like all predictions, if the error is over 5%.
+  std::optional<std::int64_t> floor_step_ns;
+
+  bool operator==(const Replay&) const = default;
+};
+
+/// Money, in the currency of the price, for all devices together.
+struct Cost {
+  double price_per_hour = 0;  ///< Of one device.
+  double per_step = 0;        ///< Of the mean steady step.
+  double total = 0;           ///< Of all recorded steps.
+  double lost = 0;            ///< The part of the total that went on gaps.
+  std::array<double, kCauses.size()> lost_by_cause{};
+
+  bool operator==(const Cost&) const = default;
+};
+
+/// The time computing, against what is usual for a kind of work.
+struct WorkloadCheck {
+  std::string name;
+  double red_flag_below = 0;
+  bool flagged = false;
+  double headroom = 0;  ///< The share of time spent waiting for requests, where that is no fault.
+
+  bool operator==(const WorkloadCheck&) const = default;
 };
 
 struct Warning {
@@ -131,8 +201,14 @@ struct Report {
   Verdict verdict;
   bool partial = false;  ///< Some input was cut off or unreadable; a warning says which.
   std::vector<DeviceReport> devices;
-  std::vector<Finding> findings;  ///< Largest first.
+  std::vector<Finding> findings;  ///< Largest gain first.
   std::vector<Warning> warnings;
+  Replay replay;
+  // These need the options of the same names.
+  std::optional<Cost> cost;
+  std::optional<WorkloadCheck> workload;
+  std::optional<double> samples_per_second;
+  std::optional<double> tokens_per_second;
 
   bool operator==(const Report&) const = default;
 };

@@ -161,8 +161,8 @@ void judge(Report& report) {
       report.verdict = {cause, info.reason, std::string(advice.text)};
     }
     if (is_verdict || (gap_ns > 0 && gap_ns >= steady.wall_ns / kFindingDivisor)) {
-      report.findings.push_back({.cause = info.cause,
-                                 .reason = info.reason,
+      report.findings.push_back({.cause = std::string(name_of(info.cause)),
+                                 .reason = std::string(info.name),
                                  .text = std::string(advice.text),
                                  .fix = std::string(advice.fix),
                                  .location = main_location(report, info.reason, gap_ns),
