@@ -11,6 +11,11 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kSchemaVersion = 1;
 
+template <typename Number>
+Json or_null(const std::optional<Number>& value) {
+  return value ? Json(*value) : Json();
+}
+
 Json json_of(const Breakdown& time, Json fields = Json::object()) {
   fields["wall_ns"] = time.wall_ns;
   fields["compute_ns"] = time.compute_ns;
@@ -49,14 +54,53 @@ Json json_of(const Verdict& verdict) {
 }
 
 Json json_of(const Finding& finding) {
-  return {
-      {"cause", name_of(finding.cause)},
-      {"reason", name_of(finding.reason)},
-      {"text", finding.text},
-      {"fix", finding.fix},
-      {"location", finding.location.empty() ? Json() : Json(finding.location)},
-      {"step_gap_ns", finding.step_gap_ns},
-      {"predicted_step_ns", finding.predicted_step_ns ? Json(*finding.predicted_step_ns) : Json()}};
+  return {{"cause", finding.cause},
+          {"reason", finding.reason},
+          {"text", finding.text},
+          {"evidence", finding.evidence},
+          {"fix", finding.fix},
+          {"location", finding.location.empty() ? Json() : Json(finding.location)},
+          {"step_gap_ns", finding.step_gap_ns},
+          {"predicted_step_ns", or_null(finding.predicted_step_ns)},
+          {"at_best", finding.at_best},
+          {"saving_per_step", or_null(finding.saving_per_step)}};
+}
+
+Json json_of(const Utilization& utilization) {
+  Json fields;
+  for (const FigureInfo& info : kFigures) {
+    const Figure& figure = utilization.*info.member;
+    fields[std::string(info.name)] = {
+        {"value", figure.basis == Figure::Basis::unavailable ? Json() : Json(figure.value)},
+        {"basis", name_of(figure.basis)}};
+  }
+  return fields;
+}
+
+Json json_of(const Replay& replay) {
+  return {{"measured_step_ns", replay.measured_step_ns},
+          {"replayed_step_ns", replay.replayed_step_ns},
+          {"error", replay.error},
+          {"floor_step_ns", or_null(replay.floor_step_ns)}};
+}
+
+Json json_of(const Cost& cost) {
+  Json by_cause;
+  for (const Cause cause : kCauses) {
+    by_cause[std::string(name_of(cause))] = cost.lost_by_cause[static_cast<std::size_t>(cause)];
+  }
+  return {{"price_per_hour", cost.price_per_hour},
+          {"per_step", cost.per_step},
+          {"total", cost.total},
+          {"lost", cost.lost},
+          {"lost_by_cause", by_cause}};
+}
+
+Json json_of(const WorkloadCheck& workload) {
+  return {{"name", workload.name},
+          {"red_flag_below", workload.red_flag_below},
+          {"flagged", workload.flagged},
+          {"headroom", workload.headroom}};
 }
 
 Json json_of(const Warning& warning) {
@@ -120,6 +164,7 @@ void write_device(Writer& writer, const DeviceReport& device) {
   writer.write("name", device.name);
   writer.write("step_source", name_of(device.step_source));
   writer.write("visibility", visibility);
+  writer.write("utilization", json_of(device.utilization));
   writer.write("total", json_of(device.total));
   writer.write("steady", json_of(device.steady));
   writer.write_array("sites", device.sites);
@@ -137,6 +182,11 @@ void write_json(std::ostream& out, const Report& report) {
   writer.write("partial", report.partial);
   writer.write("verdict", json_of(report.verdict));
   writer.write_array("findings", report.findings);
+  writer.write("replay", json_of(report.replay));
+  writer.write("cost", report.cost ? json_of(*report.cost) : Json());
+  writer.write("workload", report.workload ? json_of(*report.workload) : Json());
+  writer.write("samples_per_second", or_null(report.samples_per_second));
+  writer.write("tokens_per_second", or_null(report.tokens_per_second));
   writer.write("stragglers", Json::array());  // Collectives are not matched across ranks.
   writer.write_array("warnings", report.warnings);
   writer.open("devices", '[');

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -8,6 +9,25 @@
 
 // How every report spells its figures and labels.
 namespace whyidle {
+
+struct FigureInfo {
+  Figure Utilization::* member;
+  std::string_view name;
+};
+
+inline constexpr auto kFigures = std::to_array<FigureInfo>({
+    {&Utilization::kernel_resident, "kernel_resident"},
+    {&Utilization::computing, "computing"},
+    {&Utilization::sm_fill, "sm_fill"},
+    {&Utilization::occupancy, "occupancy"},
+    {&Utilization::tensor_core_share, "tensor_core_share"},
+    {&Utilization::mfu, "mfu"},
+    {&Utilization::sm_activity, "sm_activity"},
+    {&Utilization::tensor_activity, "tensor_activity"},
+    {&Utilization::memory_bandwidth_activity, "memory_bandwidth_activity"},
+    {&Utilization::memory_used_bytes, "memory_used_bytes"},
+    {&Utilization::power_watts, "power_watts"},
+});
 
 /// "177.6 ms", in the unit that suits `scale_ns`.
 std::string format_duration(std::int64_t duration_ns, std::int64_t scale_ns);
