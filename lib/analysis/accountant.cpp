@@ -1,6 +1,7 @@
 #include "analysis/accountant.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace whyidle {
 namespace {
@@ -11,17 +12,21 @@ constexpr std::size_t kMostLossesForNewDevices = 64;
 
 }  // namespace
 
-void Accountant::take(const Item& item) {
+void Accountant::take(const Item& item, const Recording& recording) {
   const Event& event = item.event;
   if (is_operation(event.kind)) {
-    take_operation(item);
+    take_operation(item, recording);
   } else if (event.kind == EventKind::loss) {
     take_loss(event);
-  } else {
+  } else if (event.kind == EventKind::gauge) {
+    count_event(event, readings_[event.device]);
+  } else if (event.kind != EventKind::presence) {
     if (event.kind == EventKind::step) {
       new_device_origin_ns_ = item.at_ns;
     }
     host_.add(event);
+    count_event(event, host_tally_);
+    replayer_.take_host_event(event, host_, host_tally_);
     cutter_.take_host_event(event, is_loader(event.kind) && host_.leads(event.track));
     bound_host_history(item.at_ns);
   }
@@ -46,7 +51,7 @@ void Accountant::take_loss(const Event& loss) {
   }
 }
 
-void Accountant::take_operation(const Item& item) {
+void Accountant::take_operation(const Item& item, const Recording& recording) {
   const Event& event = item.event;
   Device& device = device_of(event.device);
   const bool timed = event.kind != EventKind::untimed;
@@ -80,6 +85,14 @@ void Accountant::take_operation(const Item& item) {
     share.has_input |= first_input;
     queue_.push({event, item.launch, host_.just_queued_wait(item.launch.thread), first_input});
     ++device.queued;
+
+    const WorkProfile profile = profiler_.profile(event, recording);
+    count_operation(item, profile, host_tally_);
+    replayer_.take_operation(item, profile, host_, host_tally_);
+    share.tally += std::exchange(host_tally_, {});
+    if (const auto readings = readings_.extract(event.device)) {
+      share.tally += readings.mapped();
+    }
   }
 }
 
@@ -180,6 +193,7 @@ void Accountant::bound_host_history(Nanos now_ns) {
     }
     needed_from_ns = std::min(needed_from_ns, device.sweep.position_ns().value_or(now_ns));
   }
+  replayer_.catch_up(needed_from_ns, host_, host_tally_);
   host_.forget_before(needed_from_ns);
   host_history_limit_ = host_.size() + (kHostHistory / 2);
   if (new_device_origin_ns_) {
@@ -189,6 +203,9 @@ void Accountant::bound_host_history(Nanos now_ns) {
 
 void Accountant::restart_at(Nanos time_ns) {
   cutter_.restart();
+  replayer_.restart_at(time_ns);
+  host_tally_ = {};
+  readings_.clear();
   for (auto& [number, device] : devices_) {
     device.windows.clear();
     device.settled_ns.clear();

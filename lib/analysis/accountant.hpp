@@ -11,7 +11,9 @@
 #include "analysis/host_timeline.hpp"
 #include "analysis/idle_causes.hpp"
 #include "analysis/piece_cutter.hpp"
+#include "analysis/replay.hpp"
 #include "analysis/timeline.hpp"
+#include "analysis/work_profile.hpp"
 
 namespace whyidle {
 
@@ -23,7 +25,7 @@ class Accountant {
   void pass(Nanos time_ns, TimelineKeeper* keeper);
 
   /// Takes the next item, whose time must have been passed.
-  void take(const Item& item);
+  void take(const Item& item, const Recording& recording);
 
   /// Forgets the work so far. Each device's clock starts at `time_ns`, or when that work ends.
   void restart_at(Nanos time_ns);
@@ -64,7 +66,7 @@ class Accountant {
   };
 
   Device& device_of(int number);
-  void take_operation(const Item& item);
+  void take_operation(const Item& item, const Recording& recording);
   void take_loss(const Event& loss);
   void begin(const QueuedOperation& operation, TimelineKeeper* keeper);
   void book_stretches(int number, Device& device, TimelineKeeper* keeper);
@@ -74,6 +76,10 @@ class Accountant {
   HostTimeline host_;
   IdleCauses idle_causes_;
   PieceCutter cutter_;
+  Replayer replayer_;
+  WorkProfiler profiler_;
+  Tally host_tally_;  // What the host has done since the last operation. It goes with the next.
+  std::map<int, Tally> readings_;  // Likewise, of each device's gauges.
   std::map<int, Device> devices_;
   std::priority_queue<QueuedOperation, std::vector<QueuedOperation>, StartsLater> queue_;
   std::optional<Nanos> new_device_origin_ns_;  // The latest explicit mark.

@@ -8,6 +8,7 @@
 #include "analysis/sequencer.hpp"
 #include "analysis/step_finder.hpp"
 #include "analysis/step_log.hpp"
+#include "analysis/utilization.hpp"
 
 namespace whyidle {
 
@@ -34,7 +35,7 @@ class Analyzer::Stages {
     for (const Item& item : items_) {
       pass(item.at_ns);
       note(item.event);
-      state_.accountant.take(item);
+      state_.accountant.take(item, recording_);
       if (keeper_) {
         keeper_->keep(item);
       }
@@ -56,6 +57,7 @@ class Analyzer::Stages {
     for (auto& [device, log] : state_.logs) {
       summary.devices.push_back(report_on(device, log, summary));
     }
+    complete_evidence(summary);
     add_warning(
         summary.warnings,
         {"late_records", state_.sequencer.late_count(),
@@ -71,12 +73,19 @@ class Analyzer::Stages {
     std::map<int, StepLog> logs;
     std::optional<Nanos> origin_ns;  // The start of the first step.
     std::int64_t next_index = 0;
+    Nanos first_ns = kNever;  // Of any event.
+    Nanos last_ns = kDawn;
     bool saw_mark = false;
     bool saw_loader = false;
     bool saw_checkpoint = false;
   };
 
   void note(const Event& event) {
+    if (event.kind != EventKind::untimed) {
+      state_.first_ns = std::min(state_.first_ns, event.start_ns);
+      state_.last_ns =
+          std::max(state_.last_ns, event.end_ns == kNever ? event.start_ns : event.end_ns);
+    }
     state_.saw_loader |= is_loader(event.kind);
     state_.saw_checkpoint |= is_checkpoint(event.kind);
     if (event.kind == EventKind::step && !std::exchange(state_.saw_mark, true) &&
@@ -134,7 +143,9 @@ class Analyzer::Stages {
     }
     const bool inferred =
         !state_.saw_loader && log.infer_loader(device, summary.origin_ns, summary.timeline);
-    log.write_to(report, recording_.names);
+    const Tally tally = log.write_to(report, recording_.names);
+    report.utilization = utilization_of(report.steady, tally);
+    summary.evidence.tally += tally;
 
     const auto set = [&](Cause cause, bool observed) {
       report.visibility[static_cast<std::size_t>(cause)] =
@@ -148,6 +159,29 @@ class Analyzer::Stages {
       report.visibility[static_cast<std::size_t>(Cause::data_loader)] = Visibility::inferred;
     }
     return report;
+  }
+
+  void complete_evidence(RankSummary& summary) const {
+    if (summary.devices.empty()) {
+      return;
+    }
+    Evidence& evidence = summary.evidence;
+    evidence.loader = recording_.names[evidence.tally.loader.name];
+    evidence.optimizer = recording_.names[evidence.tally.optimizer.name];
+    evidence.checkpoint = recording_.names[evidence.tally.checkpoint.name];
+    evidence.is_pytorch = recording_.is_pytorch || recording_.watches_loader;
+    evidence.held_ns = state_.last_ns - state_.first_ns;
+    evidence.held_before_ns = evidence.held_after_ns = kNever;
+    for (const DeviceReport& device : summary.devices) {
+      const Nanos start_ns = summary.origin_ns + device.steps.front().start_ns;
+      // Without marks, the first step starts with the model's upload and takes in the setup.
+      const Nanos setup_ns =
+          device.total.gap_ns(Reason::host_code) - device.steady.gap_ns(Reason::host_code);
+      evidence.held_before_ns =
+          std::min(evidence.held_before_ns, start_ns - state_.first_ns + setup_ns);
+      evidence.held_after_ns =
+          std::min(evidence.held_after_ns, state_.last_ns - start_ns - device.total.wall_ns);
+    }
   }
 
   const Recording& recording_;

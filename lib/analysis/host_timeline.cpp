@@ -57,6 +57,7 @@ HostState state_of(const std::vector<Event>& open) {
     if (const Claim claim = claim_of(span.kind); claim.strength >= strength) {
       strength = claim.strength;
       state.reason = claim.reason;
+      state.span = span.name;
     }
     if (span.kind == EventKind::frame || span.kind == EventKind::iterator_frame) {
       frame = span.name != 0 ? span.name : frame;

@@ -16,6 +16,7 @@ struct HostState {
   /// What the spans and calls in progress explain. Empty if the thread is quiet: it runs code of
   /// its own, of which only `location` may be known.
   std::optional<Reason> reason;
+  NameId span = 0;  ///< The name of the span that gives the reason.
   NameId location = 0;
   bool in_operator = false;
   bool has_stack = false;

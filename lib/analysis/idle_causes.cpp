@@ -9,9 +9,6 @@ namespace {
 /// A launch reaches an idle device in a few microseconds. Far beyond that, it was not the host.
 constexpr Nanos kLongestLaunchLatency = 100 * kMicrosecond;
 
-/// A launch call this slow is loading its kernel's module. Older recordings do not say so.
-constexpr Nanos kShortestModuleLoad = 20 * kMillisecond;
-
 /// Shorter pauses between CUDA calls are the framework dispatching the next operator.
 constexpr Nanos kShortestSilence = kMillisecond;
 
@@ -94,7 +91,8 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
   std::size_t quiet_until = 0;
   for (std::size_t i = 0; i < slices_.size(); ++i) {
     const HostState& state = slices_[i].state;
-    Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location};
+    Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location, false,
+                    state.span};
     if (!state.reason && i >= quiet_until) {
       std::tie(silence, quiet_until) = measure_quiet_run(slices_, i);
     }

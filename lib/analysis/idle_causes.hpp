@@ -8,6 +8,9 @@
 
 namespace whyidle {
 
+/// A launch call this slow is loading its kernel's module. Older recordings do not say so.
+inline constexpr Nanos kShortestModuleLoad = 20 * kMillisecond;
+
 /// An operation that waits for its turn, with what was known when it was launched.
 struct QueuedOperation {
   Event event;

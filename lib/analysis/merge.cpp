@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "analysis/findings.hpp"
+#include "analysis/economics.hpp"
+#include "analysis/findings/judge.hpp"
 #include "events/recording.hpp"
 
 namespace whyidle {
@@ -17,6 +18,10 @@ Nanos common_origin(std::span<const RankSummary> ranks) {
 }
 
 Report merge(std::span<const RankSummary> ranks) {
+  return merge(ranks, {});
+}
+
+Report merge(std::span<const RankSummary> ranks, const Options& options) {
   Report report;
   const Nanos origin_ns = common_origin(ranks);
   for (const RankSummary& rank : ranks) {
@@ -33,7 +38,9 @@ Report merge(std::span<const RankSummary> ranks) {
   std::ranges::stable_sort(report.devices, {}, [](const DeviceReport& device) {
     return std::tie(device.rank, device.device);
   });
-  judge(report);
+  const Workload* const workload = find_workload(options.workload);
+  judge(report, ranks, workload != nullptr && workload->serves_requests);
+  add_economics(report, options);
   return report;
 }
 

@@ -12,5 +12,7 @@ Nanos common_origin(std::span<const RankSummary> ranks);
 
 /// One report, with its verdict and findings, from the summaries of a job's processes.
 Report merge(std::span<const RankSummary> ranks);
+struct Options;
+Report merge(std::span<const RankSummary> ranks, const Options& options);
 
 }  // namespace whyidle

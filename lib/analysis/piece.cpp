@@ -46,6 +46,7 @@ void Piece::absorb(const Piece& next) {
     Share& share = share_of(later.device);
     share.end_ns = later.end_ns;
     share.time += later.time;
+    share.tally += later.tally;
     share.complete &= later.complete;
     for (const Site& site : later.sites) {
       add_site(share.sites, site);

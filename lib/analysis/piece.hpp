@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/stretch.hpp"
+#include "analysis/tally.hpp"
 #include "whyidle/report.hpp"
 
 namespace whyidle {
@@ -26,6 +27,7 @@ struct Share {
   Nanos end_ns = 0;
   Breakdown time;
   std::vector<Site> sites;
+  Tally tally;
   bool has_input = false;
   Site silence;  ///< The host code before the first input copy. Not among `sites`.
   bool complete = true;

@@ -1,12 +1,27 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
+#include "analysis/tally.hpp"
 #include "analysis/timeline.hpp"
 #include "events/event.hpp"
 #include "whyidle/report.hpp"
 
 namespace whyidle {
+
+/// What findings are made from, beside the devices' reports. It covers the steady steps.
+struct Evidence {
+  Tally tally;  ///< Of all devices.
+  // The names of the spans, in which the PyTorch hooks give settings.
+  std::string loader;
+  std::string optimizer;
+  std::string checkpoint;
+  bool is_pytorch = false;
+  Nanos held_ns = 0;         ///< The whole recording.
+  Nanos held_before_ns = 0;  ///< From the start of the recording to the first step's work.
+  Nanos held_after_ns = 0;
+};
 
 /// What the analysis of one process comes to. It refers to nothing else, the Recording included.
 struct RankSummary {
@@ -14,6 +29,7 @@ struct RankSummary {
   std::vector<DeviceReport> devices;  ///< Only those that did work.
   std::vector<Warning> warnings;
   bool partial = false;
+  Evidence evidence;
   Timeline timeline;
 };
 

@@ -29,13 +29,16 @@ const StepReport& StepLog::add(const Share& share, std::int64_t index, StepSourc
   silences_.push_back(share.silence);
   if (sites_.size() <= kWarmupSample / 2) {
     sites_.emplace_back();
+    tallies_.emplace_back();
   }
+  tallies_.back() += share.tally;
   add_sites(share.sites);
   return steps_.back();
 }
 
 void StepLog::extend(const Share& share) {
   steps_.back().time += share.time;
+  tallies_.back() += share.tally;
   steps_.back().complete &= share.complete;
   add_sites(share.sites);
   add_sites({share.silence});
@@ -92,9 +95,10 @@ std::size_t StepLog::count_warmup() const {
   return count;
 }
 
-void StepLog::write_to(DeviceReport& report, const NameTable& names) {
+Tally StepLog::write_to(DeviceReport& report, const NameTable& names) {
   const std::size_t warmup = count_warmup();
   std::vector<Site> sites;
+  Tally steady;
   for (std::size_t i = 0; i < steps_.size(); ++i) {
     StepReport& step = steps_[i];
     step.warmup = i < warmup;
@@ -105,8 +109,11 @@ void StepLog::write_to(DeviceReport& report, const NameTable& names) {
     }
     report.steady += step.time;
     add_site(sites, silences_[i]);
-    for (const Site& site : i < sites_.size() ? sites_[i] : std::vector<Site>()) {
-      add_site(sites, site);
+    if (i < sites_.size()) {
+      steady += tallies_[i];
+      for (const Site& site : sites_[i]) {
+        add_site(sites, site);
+      }
     }
   }
   for (const Site& site : sites) {
@@ -118,6 +125,7 @@ void StepLog::write_to(DeviceReport& report, const NameTable& names) {
   });
   report.steps = std::move(steps_);
   *this = {};
+  return steady;
 }
 
 }  // namespace whyidle

@@ -25,8 +25,9 @@ class StepLog {
   /// Relabels the silences as loader time, if most steps have one. Returns whether it did.
   bool infer_loader(int device, Nanos origin_ns, Timeline& timeline);
 
-  /// Fills in the steps, the totals and the sites. Leaves the log empty.
-  void write_to(DeviceReport& report, const NameTable& names);
+  /// Fills in the steps, the totals and the sites, and returns the steady steps' tally.
+  /// Leaves the log empty.
+  Tally write_to(DeviceReport& report, const NameTable& names);
 
  private:
   void add_sites(const std::vector<Site>& sites);
@@ -34,8 +35,9 @@ class StepLog {
 
   std::vector<StepReport> steps_;
   std::vector<Site> silences_;  // One for each step.
-  /// Steps that may prove to be warm-up keep their sites apart; the last entry holds all the rest.
+  /// Steps that may prove to be warm-up keep these apart; the last entry holds all the rest.
   std::vector<std::vector<Site>> sites_;
+  std::vector<Tally> tallies_;
 };
 
 }  // namespace whyidle

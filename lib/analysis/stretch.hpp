@@ -15,6 +15,7 @@ struct Stretch {
   NameId location = 0;
   /// Host code that ends in an input copy: the loader, if most steps turn out to have some.
   bool maybe_loader = false;
+  NameId span = 0;  ///< The name of the host span that gave the reason.
 
   [[nodiscard]] Nanos duration_ns() const { return end_ns - start_ns; }
 };

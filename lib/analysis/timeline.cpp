@@ -40,7 +40,7 @@ void TimelineKeeper::keep(const Item& item) {
     if (open_spans_.size() < kMostOpenSpans) {
       open_spans_[{event.track, event.id}] = item;
     }
-  } else if (event.kind != EventKind::untimed && event.kind != EventKind::loss) {
+  } else if (event.kind != EventKind::untimed && event.kind < EventKind::span_end) {
     keep_whole(item);
   }
 }

@@ -5,15 +5,12 @@
 #include <initializer_list>
 #include <utility>
 
+#include "events/text.hpp"
+
 namespace whyidle {
 namespace {
 
 using Words = std::initializer_list<std::string_view>;
-
-bool contains_any(std::string_view text, Words words) {
-  return std::ranges::any_of(
-      words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
-}
 
 bool starts_with_any(std::string_view text, Words words) {
   return std::ranges::any_of(words, [&](std::string_view word) { return text.starts_with(word); });

@@ -47,6 +47,7 @@ enum class EventKind : std::uint8_t {
   // as it opens gives it end_ns = kNever and an `id`, and later a span_end with the same id.
   step = 64,       ///< An explicit step mark. With no duration, the step lasts until the next.
   optimizer = 65,  ///< `detail` tells optimizers apart; 0 if the source cannot.
+  // A loader's `detail` is 1 + the percent of a core that each of its workers uses; 0 if unknown.
   loader_fetch = 66,
   loader_workers = 67,
   loader_startup = 68,
@@ -62,6 +63,8 @@ enum class EventKind : std::uint8_t {
 
   span_end = 96,  ///< At start_ns, closes the open span that has this `track` and `id`.
   loss = 97,      ///< Records of any device may be missing between start_ns and end_ns.
+  gauge = 98,     ///< A reading of `device`: `track` is the Gauge, and `detail` its value.
+  presence = 99,  ///< The process held its devices at this time, even if nothing else shows it.
 };
 
 constexpr bool is_operation(EventKind kind) {
@@ -103,7 +106,7 @@ struct Event {
   Nanos start_ns = 0;
   Nanos end_ns = 0;
   std::uint64_t id = 0;      ///< Correlation ids grow with time and never wrap; 0 is "none".
-  std::uint64_t detail = 0;  ///< Bytes for a copy or a collective; otherwise see EventKind.
+  std::uint64_t detail = 0;  ///< A kernel's Geometry, other operations' bytes; or see EventKind.
   NameId name = 0;
   std::uint32_t track = 0;
   std::uint16_t device = 0;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "events/device.hpp"
 #include "events/event.hpp"
 #include "events/name_table.hpp"
 #include "whyidle/report.hpp"
@@ -19,6 +20,7 @@ struct Recording {
   NameTable names;
   std::optional<int> rank;
   std::map<int, std::string> device_names;
+  std::map<int, DeviceLimits> device_limits;  ///< Set before the device's first watermark.
   std::map<ThreadId, std::string> thread_names;
 
   /// Whether launch calls were recorded at all. Must be settled before the first watermark.
@@ -26,6 +28,7 @@ struct Recording {
   /// Whether hooks were in place, so that the absence of a span means that nothing happened.
   bool watches_loader = false;
   bool watches_checkpoints = false;
+  bool is_pytorch = false;  ///< Also taken to be so where the loader is watched.
 
   bool partial = false;  ///< The source was cut off. A warning says how.
   std::vector<Warning> warnings;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstddef>
 
 namespace whyidle {
@@ -36,6 +37,11 @@ std::size_t sequence_length(std::string_view text) {
 }
 
 }  // namespace
+
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(
+      words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
+}
 
 std::string valid_utf8(std::string_view bytes) {
   std::string text;

@@ -57,8 +57,7 @@ Error unknown_format(const InputFile& file) {
   return {ErrorCode::bad_input, fmt::format("{} {}", file.name(), problem)};
 }
 
-RankSummary analyze_file(const fs::path& path, const AnalyzerOptions& options) {
-  InputFile file(path);
+RankSummary analyze_file(InputFile& file, const AnalyzerOptions& options) {
   const auto* const format =
       std::ranges::find_if(kFormats, [&](const Format& f) { return f.recognizes(file.head()); });
   if (format == kFormats.end()) {
@@ -132,7 +131,8 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths,
   std::vector<Error> failures;
   for (const fs::path& file : files) {
     try {
-      ranks.push_back(analyze_file(file, each));
+      InputFile input(file);
+      ranks.push_back(analyze_file(input, each));
     } catch (const Error& error) {
       failures.push_back(error);
     }
@@ -147,6 +147,10 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths,
     ranks.front().partial |= failure.code() != ErrorCode::no_gpu_work;
   }
   return ranks;
+}
+
+RankSummary analyze_input(InputFile& file) {
+  return analyze_file(file, {});
 }
 
 }  // namespace whyidle

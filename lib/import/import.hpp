@@ -8,9 +8,14 @@
 
 namespace whyidle {
 
+class InputFile;
+
 /// Reads and analyzes each file, or each recording in each folder, whatever its format.
 /// One that cannot be used beside others that can becomes a warning; if none can, throws Error.
 std::vector<RankSummary> analyze_paths(const std::vector<std::filesystem::path>& paths,
                                        const AnalyzerOptions& options);
+
+/// The same for one file that is open already, with the default options. A pipe opens only once.
+RankSummary analyze_input(InputFile& file);
 
 }  // namespace whyidle

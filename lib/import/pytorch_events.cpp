@@ -127,7 +127,7 @@ void PytorchEvents::take_operation(Event event, EventKind kind, const TraceField
   event.name = recording_.names.intern(fields.name);
   event.kind = kind == EventKind::kernel ? kernel_kind(event.name) : kind;
   event.id = positive(fields.correlation);
-  event.detail = positive(fields.bytes);
+  event.detail = event.kind == EventKind::kernel ? fields.geometry.pack() : positive(fields.bytes);
   event.device = static_cast<std::uint16_t>(positive(fields.device ? fields.device : fields.pid));
   event.track = static_cast<std::uint32_t>(fields.stream.value_or(event.track));
   sorter_.add(event);

@@ -27,6 +27,7 @@ class TraceReader {
       throw reason_for_no_work(whole);
     }
     warn(whole);
+    recording_.is_pytorch = true;
     recording_.has_calls = events_.calls() > 0;
     sorter_.drain(sink, [&](Event& event) {
       event.start_ns += base_ns_;
@@ -57,7 +58,10 @@ class TraceReader {
       return false;
     }
     if (key == R"("deviceProperties")" || key == R"("computeProperties")") {
-      recording_.device_names = parser_.device_names(*value);
+      for (const auto& [id, device] : parser_.devices(*value)) {
+        recording_.device_names[id] = device.name;
+        recording_.device_limits[id] = device.limits;
+      }
     } else if (key == R"("distributedInfo")") {
       recording_.rank = parser_.rank(*value);
     } else if (key == R"("baseTimeNanoseconds")") {

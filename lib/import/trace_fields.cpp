@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "events/text.hpp"
+
 namespace whyidle {
 namespace {
 
@@ -42,6 +44,23 @@ std::optional<std::int64_t> integer_of(json::value value) {
   return parse_trailing_integer(value.raw_json_token());
 }
 
+std::uint64_t size_of(json::value value) {
+  return static_cast<std::uint64_t>(
+      std::clamp<std::int64_t>(integer_of(value).value_or(0), 0, INT32_MAX));
+}
+
+/// Of a grid or a block.
+std::uint64_t volume_of(json::value value) {
+  if (value.type() != json::json_type::array) {
+    return 0;
+  }
+  std::uint64_t volume = 1;
+  for (json::value side : value.get_array()) {
+    volume = std::min<std::uint64_t>(volume * size_of(side), UINT32_MAX);
+  }
+  return volume;
+}
+
 void read_arguments(json::object arguments, TraceFields& fields) {
   for (json::field field : arguments) {
     const json::raw_json_string key = field.key();
@@ -53,6 +72,14 @@ void read_arguments(json::object arguments, TraceFields& fields) {
       fields.stream = integer_of(field.value());
     } else if (key == "bytes") {
       fields.bytes = integer_of(field.value());
+    } else if (key == "grid") {
+      fields.geometry.blocks = volume_of(field.value());
+    } else if (key == "block") {
+      fields.geometry.threads = volume_of(field.value());
+    } else if (key == "registers per thread") {
+      fields.geometry.registers = size_of(field.value());
+    } else if (key == "shared memory") {
+      fields.geometry.shared_bytes = size_of(field.value());
     } else if (key == "name") {
       fields.given_name = text_of(field.value());
     } else if (key == "Call stack") {
@@ -90,13 +117,38 @@ TraceFields read_event(json::document& document) {
   return fields;
 }
 
-std::map<int, std::string> read_device_names(json::document& document) {
-  std::map<int, std::string> names;
-  for (json::object device : document.get_array()) {
-    const std::optional<std::int64_t> id = integer_of(device["id"]);
-    names[static_cast<int>(id.value_or(0))] = text_of(device["name"]);
+std::map<int, TraceDevice> read_devices(json::document& document) {
+  std::map<int, TraceDevice> devices;
+  for (json::object properties : document.get_array()) {
+    int id = 0;
+    TraceDevice device;
+    DeviceLimits& limits = device.limits;
+    for (json::field field : properties) {
+      const json::raw_json_string key = field.key();
+      if (key == "name") {
+        device.name = text_of(field.value());
+        continue;
+      }
+      const std::int64_t value = integer_of(field.value()).value_or(0);
+      if (key == "id") {
+        id = static_cast<int>(value);
+      } else if (key == "computeMajor" || key == "major") {
+        limits.generation = value;
+      } else if (key == "numSms" || key == "multiProcessorCount") {
+        limits.sms = value;
+      } else if (key == "maxThreadsPerMultiprocessor" || key == "maxThreadsPerMultiProcessor") {
+        limits.threads_per_sm = value;
+      } else if (key == "regsPerMultiprocessor") {
+        limits.registers_per_sm = value;
+      } else if (key == "sharedMemPerMultiprocessor") {
+        limits.shared_bytes_per_sm = value;
+      }
+    }
+    // ROCm's generations are not NVIDIA's, and its grids count threads in some versions.
+    limits = contains_any(device.name, {"AMD", "Radeon"}) ? DeviceLimits() : limits;
+    devices[id] = device;
   }
-  return names;
+  return devices;
 }
 
 int read_rank(json::document& document) {
@@ -144,8 +196,8 @@ std::optional<TraceFields> TraceParser::event(const JsonFrame& frame) {
   return parser_->parse(frame, read_event);
 }
 
-std::map<int, std::string> TraceParser::device_names(const JsonFrame& frame) {
-  return parser_->parse(frame, read_device_names).value_or(std::map<int, std::string>());
+std::map<int, TraceDevice> TraceParser::devices(const JsonFrame& frame) {
+  return parser_->parse(frame, read_devices).value_or(std::map<int, TraceDevice>());
 }
 
 std::optional<int> TraceParser::rank(const JsonFrame& frame) {

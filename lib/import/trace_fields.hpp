@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "events/device.hpp"
 #include "events/event.hpp"
 #include "import/json_framer.hpp"
 
@@ -28,8 +29,14 @@ struct TraceFields {
   std::optional<std::int64_t> stream;
   std::optional<std::int64_t> correlation;
   std::optional<std::int64_t> bytes;
+  Geometry geometry;
   std::string_view given_name;
   std::string_view call_stack;
+};
+
+struct TraceDevice {
+  std::string name;
+  DeviceLimits limits;
 };
 
 /// The one user of simdjson: it takes the wanted members from single values of a trace.
@@ -44,7 +51,7 @@ class TraceParser {
   std::optional<TraceFields> event(const JsonFrame& frame);
 
   /// From the array of device properties.
-  std::map<int, std::string> device_names(const JsonFrame& frame);
+  std::map<int, TraceDevice> devices(const JsonFrame& frame);
 
   /// From the object that describes the distributed job.
   std::optional<int> rank(const JsonFrame& frame);

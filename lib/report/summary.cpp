@@ -9,6 +9,7 @@
 
 #include "analysis/median.hpp"
 #include "events/text.hpp"
+#include "report/summary_figures.hpp"
 #include "report/wording.hpp"
 
 namespace whyidle {
@@ -136,18 +137,29 @@ std::string shortened(std::string_view location) {
 
 void add_findings(std::string& out, const Report& report, const Totals& totals) {
   out += '\n';
-  if (report.findings.empty()) {
+  if (!report.verdict.cause) {
     add(out, "{}\n", report.verdict.text);
   }
   for (std::size_t i = 0; i < std::min(report.findings.size(), kMostFindings); ++i) {
     const Finding& finding = report.findings[i];
-    add(out, "{}. {} ({}, {})\n", i + 1, printable(finding.text),
-        format_duration(finding.step_gap_ns, totals.step_ns()),
-        format_share(finding.step_gap_ns, totals.step_ns()));
+    add(out, "{}. {}{}\n", i + 1, printable(finding.text),
+        finding.step_gap_ns == 0
+            ? ""
+            : fmt::format(" ({}, {})", format_duration(finding.step_gap_ns, totals.step_ns()),
+                          format_share(finding.step_gap_ns, totals.step_ns())));
+    if (!finding.evidence.empty()) {
+      add(out, "   {}\n", printable(finding.evidence));
+    }
     if (!finding.location.empty()) {
       add(out, "   At:  {}\n", shortened(finding.location));
     }
     add(out, "   Fix: {}\n", printable(finding.fix));
+    if (finding.predicted_step_ns) {
+      add(out, "   {}\n", describe_prediction(report, finding));
+    }
+  }
+  if (report.findings.size() > kMostFindings) {
+    add(out, "   The full report has {} more.\n", report.findings.size() - kMostFindings);
   }
 }
 
@@ -194,7 +206,7 @@ void add_notes(std::string& out, const Report& report, const DeviceReport* lead)
   if (report.warnings.size() > kMostWarnings) {
     add(notes, "The JSON report has {} more.\n", report.warnings.size() - kMostWarnings);
   }
-  out += notes.empty() ? "" : "\n" + notes;
+  out += notes;
 }
 
 }  // namespace
@@ -211,6 +223,7 @@ std::string format_summary(const Report& report) {
   add_bars(out, report, totals);
   add_devices(out, report);
   add_findings(out, report, totals);
+  out += '\n' + describe_figures(report);
   add_notes(out, report, totals.lead);
   return out;
 }

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "events/units.hpp"
 #include "whyidle/report.hpp"
 
-// How every report spells its figures and labels.
+// How every report spells its labels.
 namespace whyidle {
 
 struct FigureInfo {
@@ -28,16 +28,6 @@ inline constexpr auto kFigures = std::to_array<FigureInfo>({
     {&Utilization::memory_used_bytes, "memory_used_bytes"},
     {&Utilization::power_watts, "power_watts"},
 });
-
-/// "177.6 ms", in the unit that suits `scale_ns`.
-std::string format_duration(std::int64_t duration_ns, std::int64_t scale_ns);
-std::string format_duration(std::int64_t duration_ns);
-
-/// "56%"; "<1%" and ">99%" rather than a rounding that claims nothing or everything.
-std::string format_share(std::int64_t part, std::int64_t whole);
-
-/// "1 step", "6 steps".
-std::string count_of(std::int64_t count, std::string_view noun);
 
 /// "data loader".
 std::string label_of(Cause cause);

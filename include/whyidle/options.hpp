@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "whyidle/export.hpp"
+
+namespace whyidle {
+
+/// Each field is also a flag of `whyidle run`, a WHYIDLE_* variable and a Python keyword.
+struct WHYIDLE_API Options {
+  /// The folder for captures and reports. If empty, a session writes nothing, and a preloaded job
+  /// uses "whyidle-out".
+  std::filesystem::path output;
+  std::uint64_t max_capture_mib = 1024;
+  /// The name of the ranges that are steps. A `*` stands for any text.
+  std::string step_range;
+  /// Ranges that are phases, each as "PHASE=NAME": "data_loader=next batch*".
+  std::vector<std::string> phase;
+
+  // What only you know of the job. 0 is "not given". Amounts are for one GPU.
+  double price_per_hour = 0;
+  /// "training", "fine-tuning", "batch-inference" or "real-time-inference".
+  std::string workload;
+  double samples_per_step = 0;
+  double tokens_per_step = 0;
+  double flops_per_step = 0;
+  double peak_tflops = 0;  ///< For the MFU, in place of the maker's dense 16-bit figure.
+
+  /// The defaults, overridden by the WHYIDLE_* variables that are set. Throws Error.
+  static Options from_environment();
+
+  /// Sets the field called `name` as its flag would. Throws Error, saying what it expected.
+  void set(std::string_view name, std::string_view text);
+
+  /// The names of all fields.
+  static std::vector<std::string> names();
+};
+
+}  // namespace whyidle

@@ -1,0 +1,104 @@
+#include "analysis/economics.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/findings/judge.hpp"
+#include "analysis/utilization.hpp"
+#include "events/recording.hpp"
+
+namespace whyidle {
+namespace {
+
+double steady_steps_per_second(const DeviceReport& device) {
+  return ratio(std::ranges::count(device.steps, false, &StepReport::warmup),
+               device.steady.wall_ns) *
+         kSecond;
+}
+
+void add_cost(Report& report, const Breakdown& total, double price_per_hour, bool serves_requests) {
+  const auto money = [&](Nanos time_ns) { return price_per_hour * ratio(time_ns, 3600 * kSecond); };
+  const auto devices = static_cast<double>(report.devices.size());
+  Cost& cost = report.cost.emplace(Cost{.price_per_hour = price_per_hour,
+                                        .per_step = money(report.replay.measured_step_ns) * devices,
+                                        .total = money(total.wall_ns)});
+  for (const ReasonInfo& info : kReasons) {
+    const double lost =
+        serves_requests && is_headroom(info.reason) ? 0 : money(total.gap_ns(info.reason));
+    cost.lost += lost;
+    cost.lost_by_cause[static_cast<std::size_t>(info.cause)] += lost;
+  }
+  for (Finding& finding : report.findings) {
+    if (finding.predicted_step_ns) {
+      finding.saving_per_step =
+          money(report.replay.measured_step_ns - *finding.predicted_step_ns) * devices;
+    }
+  }
+}
+
+WorkloadCheck check_workload(const Workload& workload, const Breakdown& steady) {
+  Nanos headroom_ns = 0;
+  for (const ReasonInfo& info : kReasons) {
+    headroom_ns +=
+        workload.serves_requests && is_headroom(info.reason) ? steady.gap_ns(info.reason) : 0;
+  }
+  return {std::string(workload.name), workload.red_flag_below,
+          ratio(steady.compute_ns, steady.wall_ns) < workload.red_flag_below,
+          ratio(headroom_ns, steady.wall_ns)};
+}
+
+void add_mfu(Report& report, const Options& options) {
+  for (DeviceReport& device : report.devices) {
+    const double peak =
+        options.peak_tflops > 0 ? options.peak_tflops : peak_tflops(device.name).value_or(0);
+    if (peak > 0) {
+      device.utilization.mfu = {
+          options.flops_per_step * steady_steps_per_second(device) / (peak * 1e12),
+          Figure::Basis::estimated};
+    } else {
+      add_warning(report.warnings,
+                  {"unknown_peak", 1, "The MFU needs this GPU's peak rate: give --peak-tflops."});
+    }
+  }
+}
+
+}  // namespace
+
+const Workload* find_workload(std::string_view name) {
+  const auto* const found = std::ranges::find(kWorkloads, name, &Workload::name);
+  return found != kWorkloads.end() ? found : nullptr;
+}
+
+void add_economics(Report& report, const Options& options) {
+  Breakdown total;
+  Breakdown steady;
+  double steps_per_second = 0;
+  for (const DeviceReport& device : report.devices) {
+    total += device.total;
+    steady += device.steady;
+    steps_per_second += steady_steps_per_second(device);
+  }
+  if (steady.wall_ns == 0) {
+    return;
+  }
+  const Workload* const workload = find_workload(options.workload);
+  if (workload != nullptr) {
+    report.workload = check_workload(*workload, steady);
+  }
+  if (options.price_per_hour > 0) {
+    add_cost(report, total, options.price_per_hour,
+             workload != nullptr && workload->serves_requests);
+  }
+  if (options.samples_per_step > 0) {
+    report.samples_per_second = options.samples_per_step * steps_per_second;
+  }
+  if (options.tokens_per_step > 0) {
+    report.tokens_per_second = options.tokens_per_step * steps_per_second;
+  }
+  if (options.flops_per_step > 0) {
+    add_mfu(report, options);
+  }
+}
+
+}  // namespace whyidle

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "events/event.hpp"
+
+namespace whyidle {
+
+/// The changes to a job that the replay tries, each by itself.
+enum class Fix : std::uint8_t {
+  nothing,
+  everything,  ///< Every cause of gaps at once.
+  loader,
+  silence,  ///< The loader, and the host code before the input copy, which may be one.
+  startup,
+  dispatch,
+  sync,
+  allocator,
+  gc,
+  compile,
+  host_code,
+  host_code_but_silence,
+  pinning,   ///< Input copies are from pinned memory, and do not block.
+  prefetch,  ///< Input copies overlap compute.
+  copies_out,
+  collectives,
+  checkpoints,
+  tensor_cores,
+  full_kernels,
+};
+
+inline constexpr std::size_t kFixes = static_cast<std::size_t>(Fix::full_kernels) + 1;
+
+/// A time for each fix.
+struct PerFix {
+  std::array<Nanos, kFixes> ns{};
+
+  PerFix() = default;
+  explicit PerFix(Nanos all_ns) { ns.fill(all_ns); }
+
+  Nanos& operator[](Fix fix) { return ns[static_cast<std::size_t>(fix)]; }
+  Nanos operator[](Fix fix) const { return ns[static_cast<std::size_t>(fix)]; }
+
+  template <typename Combine>
+  [[nodiscard]] PerFix with(const PerFix& other, Combine combine) const {
+    PerFix result;
+    for (std::size_t i = 0; i < kFixes; ++i) {
+      result.ns[i] = combine(ns[i], other.ns[i]);
+    }
+    return result;
+  }
+};
+
+inline PerFix operator+(const PerFix& a, const PerFix& b) {
+  return a.with(b, [](Nanos x, Nanos y) { return x + y; });
+}
+
+inline PerFix operator-(const PerFix& a, const PerFix& b) {
+  return a.with(b, [](Nanos x, Nanos y) { return x - y; });
+}
+
+inline PerFix latest(const PerFix& a, const PerFix& b) {
+  return a.with(b, [](Nanos x, Nanos y) { return x > y ? x : y; });
+}
+
+}  // namespace whyidle

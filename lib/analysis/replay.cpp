@@ -1,0 +1,233 @@
+#include "analysis/replay.hpp"
+
+#include <algorithm>
+#include <initializer_list>
+#include <utility>
+
+namespace whyidle {
+namespace {
+
+/// What a call costs that does not block.
+constexpr Nanos kPlainCall = 10 * kMicrosecond;
+/// A launch that takes longer while its stream is busy was held up by the full queue.
+constexpr Nanos kLongestPlainLaunch = 200 * kMicrosecond;
+/// By how much the host's and the device's clocks may disagree.
+constexpr Nanos kClockSlack = 5 * kMicrosecond;
+/// The driver takes a pageable copy up to this size with the call, and does not block.
+constexpr std::uint64_t kLargestInlineCopy = std::uint64_t{64} * 1024;
+constexpr Nanos kShortestStall = 2 * kMillisecond;
+
+/// The fix that removes host time of this kind. Fix::everything removes all of it.
+Fix fix_for(Reason reason) {
+  switch (reason) {
+    case Reason::fetch:
+    case Reason::workers:
+      return Fix::loader;
+    case Reason::startup:
+      return Fix::startup;
+    case Reason::dispatch:
+      return Fix::dispatch;
+    case Reason::allocator:
+      return Fix::allocator;
+    case Reason::gc:
+      return Fix::gc;
+    case Reason::compile:
+      return Fix::compile;
+    case Reason::host_code:
+      return Fix::host_code;
+    case Reason::save:
+    case Reason::load:
+      return Fix::checkpoints;
+    default:
+      return Fix::everything;
+  }
+}
+
+Nanos duration_of(const Event& event) {
+  return event.end_ns - event.start_ns;
+}
+
+/// Makes the call return at once under these fixes.
+void unblock(PerFix& ended, const PerFix& began, const Event& call,
+             std::initializer_list<Fix> fixes) {
+  for (const Fix fix : fixes) {
+    ended[fix] = began[fix] + std::min(duration_of(call), kPlainCall);
+  }
+}
+
+}  // namespace
+
+void Replayer::take_host_event(const Event& event, HostTimeline& host, Tally& tally) {
+  if (event.kind == EventKind::step) {
+    devices_.set_origin(shift_ + PerFix(event.start_ns));
+  }
+  wait_queued_ |= event.kind == EventKind::call_stream_wait;
+  if (!submits_work(event.kind) && event.kind != EventKind::call_sync &&
+      event.kind != EventKind::call_allocator) {
+    return;
+  }
+  // A thread that only prefetches speaks for the host when the device is waiting for it.
+  const bool speaks =
+      host.leads(event.track) || (submits_work(event.kind) && devices_.is_idle_at(event.start_ns));
+  if (!speaks || (call_ && event.start_ns < call_->event.end_ns)) {
+    return;
+  }
+  run_host_until(event.start_ns, event.track, event.kind == EventKind::call_copy, host, tally);
+  call_ = {event, shift_ + PerFix(event.start_ns), after_input_copy_};
+}
+
+void Replayer::take_operation(const Item& item, const WorkProfile& profile, HostTimeline& host,
+                              Tally& tally) {
+  const bool own_call = call_ && call_->event.id == item.event.id && item.event.id != 0;
+  if (item.launch.basis == Launch::Basis::estimated &&
+      !(call_ && item.at_ns < call_->event.end_ns)) {
+    run_host_until(item.at_ns, item.launch.thread, false, host, tally);
+  }
+  if (own_call && is_input_copy(item.event.kind)) {
+    // Only now is it known that the silence ended in an input copy.
+    const Nanos silence_ns = std::exchange(silence_ns_, 0);
+    call_->began[Fix::silence] -= silence_ns;
+    call_->began[Fix::host_code_but_silence] += silence_ns;
+    tally[Count::silence_ns] += silence_ns;
+  }
+  const DeviceReplay::Outcome outcome =
+      devices_.run(item, profile, own_call ? call_->began : shift_ + PerFix(item.launch.start_ns),
+                   std::exchange(wait_queued_, false));
+  tally.replayed = tally.replayed + outcome.growth;
+  if (own_call && !call_->operation) {
+    call_->began = outcome.launched;
+    call_->operation = item.event;
+    call_->operation_started = outcome.started;
+    call_->operation_queued = outcome.queued;
+  }
+}
+
+void Replayer::catch_up(Nanos time_ns, HostTimeline& host, Tally& tally) {
+  if (host_ns_ && !(call_ && time_ns < call_->event.end_ns)) {
+    run_host_until(time_ns, host.driver().value_or(0), false, host, tally);
+  }
+}
+
+void Replayer::run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input,
+                              HostTimeline& host, Tally& tally) {
+  if (call_) {
+    finish_call(*call_, tally);
+    call_.reset();
+  }
+  silence_ns_ = 0;
+  const Nanos from_ns = host_ns_.value_or(time_ns);
+  host_ns_ = std::max(from_ns, time_ns);
+  if (from_ns >= time_ns) {
+    return;
+  }
+  stretches_.clear();
+  host_causes_.explain_late_host({from_ns, time_ns}, thread, ends_in_input, host, stretches_);
+  Nanos stall_ns = 0;
+  for (const Stretch& stretch : stretches_) {
+    spend(stretch, tally);
+    stall_ns += stretch.reason == Reason::workers ? stretch.duration_ns() : 0;
+  }
+  tally[Count::worker_stalls] += stall_ns > kShortestStall ? 1 : 0;
+}
+
+void Replayer::spend(const Stretch& stretch, Tally& tally) {
+  const Nanos duration_ns = stretch.duration_ns();
+  const Reason reason = stretch.reason.value_or(Reason::host_code);
+  const Fix fix = fix_for(reason);
+  shift_[Fix::everything] -= duration_ns;
+  shift_[fix] -= fix != Fix::everything ? duration_ns : 0;
+  shift_[Fix::silence] -= reason == Reason::fetch ? duration_ns : 0;
+  shift_[Fix::host_code_but_silence] -= reason == Reason::host_code ? duration_ns : 0;
+  silence_ns_ += stretch.maybe_loader ? duration_ns : 0;
+
+  tally[Count::fetch_ns] += reason == Reason::fetch ? duration_ns : 0;
+  if (cause_of(reason) == Cause::data_loader) {
+    tally.loader.offer({stretch.span, duration_ns});
+  }
+  if (reason != Reason::gc) {
+    tally[Count::checkpoints] += reason == Reason::save && !in_checkpoint_ ? 1 : 0;
+    in_checkpoint_ = cause_of(reason) == Cause::checkpoint;
+  }
+}
+
+void Replayer::finish_call(const Call& call, Tally& tally) {
+  const Event& event = call.event;
+  PerFix ended = call.began + PerFix(duration_of(event));
+  if (event.kind == EventKind::call_sync) {
+    ended = end_of_sync(call, tally);
+  } else if (event.kind == EventKind::call_allocator) {
+    ++tally[Count::allocator_calls];
+    ended = devices_.is_idle_at(event.end_ns) && !devices_.is_idle_at(event.start_ns)
+                ? end_of_wait(call)  // A free waits for the device.
+                : ended;
+    ended[Fix::allocator] = call.began[Fix::allocator];
+  } else if (call.operation && is_transfer(call.operation->kind)) {
+    ended = end_of_copy(call, tally);
+  } else if (duration_of(event) > kLongestPlainLaunch && call.operation_queued) {
+    ended = call.began + PerFix(kPlainCall);
+  } else if (event.kind != EventKind::call_graph_launch) {
+    const Fix fix = duration_of(event) > kShortestModuleLoad ? Fix::compile : Fix::dispatch;
+    ended[fix] = call.began[fix];
+  }
+  ended[Fix::everything] = call.began[Fix::everything];
+  after_input_copy_ = call.operation && is_input_copy(call.operation->kind);
+  after_blocking_copy_ = call.operation && call.operation->kind == EventKind::copy_d2h &&
+                         call.operation->end_ns <= event.end_ns + kClockSlack;
+  shift_ = ended - PerFix(event.end_ns);
+  host_ns_ = event.end_ns;
+}
+
+PerFix Replayer::end_of_wait(const Call& call) const {
+  const Moment awaited = devices_.finished_by(call.event.end_ns + kClockSlack);
+  const Nanos return_ns = call.event.end_ns - std::max(call.event.start_ns, awaited.real_ns);
+  return latest(call.began, awaited.replayed) + PerFix(return_ns);
+}
+
+PerFix Replayer::end_of_sync(const Call& call, Tally& tally) const {
+  PerFix ended = end_of_wait(call);
+  if (in_checkpoint_) {
+    return ended;
+  }
+  if (call.follows_input_copy) {
+    ++tally[Count::input_syncs];
+    unblock(ended, call.began, call.event, {Fix::pinning, Fix::prefetch});
+  } else {
+    tally[Count::syncs] += after_blocking_copy_ ? 0 : 1;  // That copy was counted.
+    unblock(ended, call.began, call.event, {Fix::sync});
+  }
+  return ended;
+}
+
+PerFix Replayer::end_of_copy(const Call& call, Tally& tally) const {
+  const Event& event = call.event;
+  const Event copy = call.operation.value_or(Event());
+  const bool outward = copy.kind == EventKind::copy_d2h;
+  const bool blocked =
+      outward ? copy.end_ns <= event.end_ns + kClockSlack
+              : copy.detail > kLargestInlineCopy &&
+                    (copy.kind == EventKind::copy_h2d_pageable ? copy.start_ns : copy.end_ns) <
+                        event.end_ns;
+  if (!blocked) {
+    return call.began + PerFix(duration_of(event));
+  }
+  PerFix ended = latest(call.began, call.operation_started + PerFix(event.end_ns - copy.start_ns));
+  if (!outward) {
+    unblock(ended, call.began, event, {Fix::pinning, Fix::prefetch});
+    return ended;
+  }
+  ended[Fix::copies_out] = latest(call.began, call.operation_started)[Fix::copies_out];
+  if (!in_checkpoint_) {
+    ++tally[Count::syncs];
+    unblock(ended, call.began, event, {Fix::sync});
+  }
+  return ended;
+}
+
+void Replayer::restart_at(Nanos time_ns) {
+  devices_.restart_at(time_ns);
+  host_ns_ = time_ns;
+  shift_ = {};
+  call_.reset();
+}
+
+}  // namespace whyidle

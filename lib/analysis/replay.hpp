@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "analysis/device_replay.hpp"
+#include "analysis/host_timeline.hpp"
+#include "analysis/idle_causes.hpp"
+#include "analysis/tally.hpp"
+
+namespace whyidle {
+
+/// Runs the job again on paper, once for each Fix, alongside the accounting. Taking a wait away
+/// moves all that follows, and other waits then show or hide, so a gain is not the size of a gap.
+///
+/// The host is one sequence of calls, whichever thread makes them, since the threads of a step take
+/// turns. Between calls it spends the time that it really spent, less what the fix removes. A call
+/// that blocks returns when the work that it waited for ends in that replay.
+class Replayer {
+ public:
+  /// Takes host events in order, after `host` has. What is learned of the host goes to `tally`.
+  void take_host_event(const Event& event, HostTimeline& host, Tally& tally);
+
+  /// Adds to `tally` how much longer the operation makes its device's timeline under each fix.
+  void take_operation(const Item& item, const WorkProfile& profile, HostTimeline& host,
+                      Tally& tally);
+
+  /// Replays the host up to `time_ns`, after which its history is no longer needed.
+  void catch_up(Nanos time_ns, HostTimeline& host, Tally& tally);
+
+  void restart_at(Nanos time_ns);
+
+ private:
+  /// The call in progress. How it ends depends on its operation, which comes after it.
+  struct Call {
+    Event event;
+    PerFix began;
+    bool follows_input_copy = false;
+    std::optional<Event> operation;
+    PerFix operation_started;
+    bool operation_queued = false;
+  };
+
+  void run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input, HostTimeline& host,
+                      Tally& tally);
+  void spend(const Stretch& stretch, Tally& tally);
+  void finish_call(const Call& call, Tally& tally);
+  [[nodiscard]] PerFix end_of_wait(const Call& call) const;
+  [[nodiscard]] PerFix end_of_sync(const Call& call, Tally& tally) const;
+  [[nodiscard]] PerFix end_of_copy(const Call& call, Tally& tally) const;
+
+  DeviceReplay devices_;
+  IdleCauses host_causes_;
+  std::vector<Stretch> stretches_;  // Scratch space.
+  std::optional<Nanos> host_ns_;    // How far the host has been replayed, in real time.
+  PerFix shift_;                    // Replayed time less real time, at that point.
+  std::optional<Call> call_;
+  Nanos silence_ns_ = 0;  // Host code just before the current call, that no stack explains.
+  bool wait_queued_ = false;
+  bool in_checkpoint_ = false;
+  bool after_input_copy_ = false;
+  bool after_blocking_copy_ = false;
+};
+
+}  // namespace whyidle
