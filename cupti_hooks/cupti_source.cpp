@@ -13,6 +13,7 @@
 #include "cupti_hooks/buffer_exchange.hpp"
 #include "cupti_hooks/cupti_api.hpp"
 #include "cupti_hooks/cupti_locator.hpp"
+#include "cupti_hooks/device_watch.hpp"
 #include "cupti_hooks/translator.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/message.hpp"
@@ -84,7 +85,7 @@ class CuptiSource final : public DeviceSource {
   CuptiSource(Shared& state, void* driver, CUpti_SubscriberHandle subscriber)
       : state_(state),
         api_(state.api),
-        driver_(driver),
+        devices_(driver),
         subscriber_(subscriber),
         calls_(list_calls(api_)),
         translator_(calls_, now_ns()) {}
@@ -121,6 +122,7 @@ class CuptiSource final : public DeviceSource {
 
   Progress collect(Recording& recording, EventSink& sink) override {
     const Watermark::Position position = flush(0, recording, sink);
+    devices_.sample(now_ns(), sink);
     return {position.watermark_ns, position.settled_ns, state_.is_dead};
   }
 
@@ -233,32 +235,20 @@ class CuptiSource final : public DeviceSource {
     }
     for (const Batch& batch : delivery.batches) {
       translator_.translate(batch, recording, sink);
-      name_devices(batch, recording);
+      for (const Record& record : batch.records) {
+        if (record.type == Record::Type::operation) {
+          devices_.describe(record.device, recording);
+        }
+      }
     }
     const auto& loans = delivery.on_loan_since_ns;
     oldest_loan_ns_ = loans.empty() ? kNever : std::ranges::min(loans);
     return translator_.advance(flushed_ns, loans, sink);
   }
 
-  /// CUPTI describes the devices only as the driver starts. One that has done work can be asked.
-  void name_devices(const Batch& batch, Recording& recording) const {
-    for (const Record& record : batch.records) {
-      if (record.type != Record::Type::operation ||
-          recording.device_names.contains(record.device)) {
-        continue;
-      }
-      std::array<char, 256> name{};
-      if (auto* get_name =
-              reinterpret_cast<decltype(&cuDeviceGetName)>(dlsym(driver_, "cuDeviceGetName"))) {
-        get_name(name.data(), name.size() - 1, record.device);
-      }
-      recording.device_names[record.device] = name.data();
-    }
-  }
-
   Shared& state_;
   const CuptiApi& api_;
-  void* driver_;
+  DeviceWatch devices_;
   CUpti_SubscriberHandle subscriber_;
   CallTable calls_;
   Translator translator_;

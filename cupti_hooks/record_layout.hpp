@@ -23,7 +23,11 @@ inline constexpr Operation kMemset{16, 24, 32, 40, 44};
 
 inline constexpr std::size_t kKind = 0;
 inline constexpr std::size_t kKernelName = 104;
-inline constexpr std::size_t kBytes = 8;  ///< Of both kinds of copy, and of a memset.
+inline constexpr std::size_t kKernelRegisters = 6;
+inline constexpr std::size_t kKernelGrid = 52;
+inline constexpr std::size_t kKernelBlock = 64;
+inline constexpr std::size_t kKernelSharedBytes = 76;  ///< The static, then the dynamic.
+inline constexpr std::size_t kBytes = 8;               ///< Of both kinds of copy, and of a memset.
 inline constexpr std::size_t kCopyKind = 4;
 inline constexpr std::size_t kCopySourceKind = 5;
 

@@ -17,11 +17,18 @@ constexpr bool matches(const Operation& fields) {
          offsetof(Struct, correlationId) == fields.correlation;
 }
 
-static_assert(matches<CUpti_ActivityKernel9>(kKernel));
-static_assert(offsetof(CUpti_ActivityKernel9, name) == kKernelName);
+template <typename Struct>
+constexpr bool matches_kernel() {
+  return matches<Struct>(kKernel) && offsetof(Struct, name) == kKernelName &&
+         offsetof(Struct, registersPerThread) == kKernelRegisters &&
+         offsetof(Struct, gridX) == kKernelGrid && offsetof(Struct, blockX) == kKernelBlock &&
+         offsetof(Struct, staticSharedMemory) == kKernelSharedBytes &&
+         offsetof(Struct, dynamicSharedMemory) == kKernelSharedBytes + 4;
+}
+
+static_assert(matches_kernel<CUpti_ActivityKernel9>());
 #if CUPTI_API_VERSION >= 130000
-static_assert(matches<CUpti_ActivityKernel10>(kKernel));
-static_assert(offsetof(CUpti_ActivityKernel10, name) == kKernelName);
+static_assert(matches_kernel<CUpti_ActivityKernel10>());
 #endif
 
 template <typename Struct>

@@ -1,5 +1,6 @@
 #include "cupti_hooks/records.hpp"
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <unordered_map>
@@ -7,6 +8,7 @@
 
 #include "cupti_hooks/cupti_api.hpp"
 #include "cupti_hooks/record_layout.hpp"
+#include "events/device.hpp"
 
 namespace whyidle::cupti {
 namespace {
@@ -66,11 +68,22 @@ class Decoder {
     return known->second;
   }
 
+  [[nodiscard]] Geometry geometry() const {
+    const auto volume = [&](std::size_t offset) {
+      const auto sides = field<std::array<std::uint32_t, 3>>(offset);
+      return std::uint64_t{sides[0]} * sides[1] * sides[2];
+    };
+    const auto shared = field<std::array<std::uint32_t, 2>>(layout::kKernelSharedBytes);
+    return {volume(layout::kKernelGrid), volume(layout::kKernelBlock),
+            field<std::uint16_t>(layout::kKernelRegisters), std::uint64_t{shared[0]} + shared[1]};
+  }
+
   void add_operation(const layout::Operation& fields, EventKind kind, const char* name) {
     batch_.records.push_back(
         {.start = field<std::uint64_t>(fields.start),
          .end = field<std::uint64_t>(fields.end),
-         .bytes = kind == EventKind::kernel ? 0 : field<std::uint64_t>(layout::kBytes),
+         .bytes =
+             kind == EventKind::kernel ? geometry().pack() : field<std::uint64_t>(layout::kBytes),
          .correlation = field<std::uint32_t>(fields.correlation),
          .track = field<std::uint32_t>(fields.stream),
          .name = name_index(name),

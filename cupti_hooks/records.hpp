@@ -19,7 +19,7 @@ struct Record {
 
   std::uint64_t start = 0;
   std::uint64_t end = 0;
-  std::uint64_t bytes = 0;
+  std::uint64_t bytes = 0;  ///< Of a kernel, its packed Geometry.
   std::uint32_t correlation = 0;
   std::uint32_t track = 0;  ///< A stream or a thread.
   std::uint32_t name = 0;   ///< A call's callback id; otherwise an index into the batch's names.

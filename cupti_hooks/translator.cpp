@@ -127,7 +127,7 @@ Translator::Name Translator::name_of(const std::string& mangled, NameTable& name
 void Translator::add_operation(const Record& record, Event event, bool is_timed, Nanos arrived_ns,
                                EventSink& sink) {
   event.id = ids_.widen(record.correlation);
-  event.detail = record.bytes;
+  event.detail = event.kind == EventKind::collective ? 0 : record.bytes;
   event.device = record.device;
   if (!is_timed) {
     event.kind = EventKind::untimed;

@@ -30,6 +30,7 @@ enum class InfoField : std::uint8_t {
   device_name = 3,
   thread_name = 4,
   warning = 5,
+  device_limits = 6,
 };
 
 enum InfoFlag : std::uint8_t {

@@ -50,7 +50,7 @@ void check_header(const ByteSource& in, std::string_view label) {
 /// A later minor version may add kinds.
 constexpr bool is_known(EventKind kind) {
   return (kind >= EventKind::kernel && is_operation(kind)) || is_call(kind) || is_span(kind) ||
-         kind == EventKind::span_end || kind == EventKind::loss;
+         (kind >= EventKind::span_end && kind <= EventKind::presence);
 }
 
 class ChunkReader {
@@ -140,7 +140,7 @@ class ChunkReader {
   }
 
   void read_info_field(InfoField field, Cursor& value) {
-    if (field < InfoField::flags || field > InfoField::warning) {
+    if (field < InfoField::flags || field > InfoField::device_limits) {
       return;
     }
     const std::uint64_t number = value.varint();
@@ -160,6 +160,13 @@ class ChunkReader {
       case InfoField::thread_name:
         recording_.thread_names[static_cast<ThreadId>(number)] = value.text();
         break;
+      case InfoField::device_limits: {
+        Cursor numbers(value.text());
+        const auto next = [&] { return static_cast<std::int64_t>(numbers.varint() & INT32_MAX); };
+        recording_.device_limits[static_cast<int>(number)] = {next(), next(), next(), next(),
+                                                              next()};
+        break;
+      }
       case InfoField::warning: {
         const std::string_view code = value.text();
         recording_.warn(code, value.text(), static_cast<std::int64_t>(number));

@@ -48,6 +48,14 @@ std::string encode_state(const Recording& recording) {
   if (recording.rank) {
     put_field(out, InfoField::rank, *recording.rank);
   }
+  for (const auto& [device, limits] : recording.device_limits) {
+    std::string numbers;
+    for (const std::int64_t number : {limits.generation, limits.sms, limits.threads_per_sm,
+                                      limits.registers_per_sm, limits.shared_bytes_per_sm}) {
+      put_varint(numbers, static_cast<std::uint64_t>(number));
+    }
+    put_field(out, InfoField::device_limits, device, {numbers});
+  }
   for (const Warning& warning : recording.warnings) {
     put_field(out, InfoField::warning, warning.count, {warning.code, warning.text});
   }

@@ -1,7 +1,51 @@
-// libnvidia-ml: what PyTorch asks before it starts CUDA. Other entry points are absent, as they
-// are from an old driver, because NVML's clients look them up by name.
+// libnvidia-ml: what PyTorch asks before it starts CUDA, and a device's gauges. Other entry points
+// are absent, as they are from an old driver, because NVML's clients look them up by name.
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <optional>
+#include <span>
+#include <string>
+
 #include "core/hardware.hpp"
+#include "core/memory.hpp"
 #include "core/settings.hpp"
+
+namespace {
+
+constexpr int kInvalidArgument = 2;
+constexpr int kNotSupported = 3;
+constexpr int kNotFound = 6;
+
+using Sample = std::chrono::steady_clock::time_point;
+
+struct Metric {
+  unsigned id;
+  int status;
+  double value;
+  std::array<char*, 3> names;
+};
+
+struct MetricsRequest {
+  unsigned version;
+  unsigned count;
+  Sample* older;
+  Sample* newer;
+  std::array<Metric, 477> metrics;
+};
+
+/// From SIMGPU_GAUGES, such as "sm=61,power=250". The device has no real activity to measure.
+std::optional<double> given_reading(const std::string& name) {
+  const char* variable = std::getenv("SIMGPU_GAUGES");
+  const std::string gauges = variable != nullptr ? variable : "";
+  const std::size_t at = gauges.find(name + "=");
+  return at == std::string::npos
+             ? std::nullopt
+             : std::optional(std::strtod(&gauges[at + name.size() + 1], nullptr));
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -25,6 +69,66 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
 
 int nvmlSystemGetCudaDriverVersion_v2(int* version) {
   *version = simgpu::kDriverVersion;
+  return 0;
+}
+
+int nvmlDeviceGetHandleByUUID(const char* uuid, void** device) {
+  constexpr std::string_view kStem =
+      "GPU-73696d75-6c61-7465-6400-0000000000";  // See device_uuid().
+  if (!std::string_view(uuid).starts_with(kStem)) {
+    return kNotFound;
+  }
+  *device = reinterpret_cast<void*>(1 + std::strtoul(uuid + kStem.size(), nullptr, 16));
+  return 0;
+}
+
+int nvmlDeviceGetMemoryInfo(void* device, std::uint64_t* total_free_used) {
+  const std::size_t used =
+      simgpu::used_device_bytes(static_cast<int>(reinterpret_cast<std::uintptr_t>(device) - 1));
+  total_free_used[0] = simgpu::kDeviceBytes;
+  total_free_used[1] = simgpu::kDeviceBytes - used;
+  total_free_used[2] = used;
+  return 0;
+}
+
+int nvmlDeviceGetPowerUsage(void* /*device*/, unsigned* milliwatts) {
+  const std::optional<double> watts = given_reading("power");
+  *milliwatts = static_cast<unsigned>(watts.value_or(0) * 1000);
+  return watts ? 0 : kNotSupported;
+}
+
+int nvmlGpmQueryDeviceSupport(void* /*device*/, unsigned* version_and_support) {
+  version_and_support[1] = given_reading("sm") ? 1 : 0;
+  return version_and_support[0] == 1 ? 0 : kInvalidArgument;
+}
+
+int nvmlGpmSampleAlloc(Sample** sample) {
+  *sample = new Sample;
+  return 0;
+}
+
+int nvmlGpmSampleFree(Sample* sample) {
+  delete sample;
+  return 0;
+}
+
+int nvmlGpmSampleGet(void* /*device*/, Sample* sample) {
+  *sample = std::chrono::steady_clock::now();
+  return 0;
+}
+
+int nvmlGpmMetricsGet(MetricsRequest* request) {
+  if (request->version != 1 || *request->newer - *request->older < std::chrono::milliseconds(100)) {
+    return kInvalidArgument;
+  }
+  for (Metric& metric : std::span(request->metrics.data(), request->count)) {
+    const std::optional<double> percent = given_reading(metric.id == 2    ? "sm"
+                                                        : metric.id == 5  ? "tensor"
+                                                        : metric.id == 10 ? "dram"
+                                                                          : "?");
+    metric.value = percent.value_or(100);  // Not to be used, unless the status is 0.
+    metric.status = percent ? 0 : kNotSupported;
+  }
   return 0;
 }
 

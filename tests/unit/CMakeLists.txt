@@ -21,7 +21,9 @@ endfunction()
 
 whyidle_unit_test(analysis
   SOURCES accounting_test.cpp job_builder.cpp properties_test.cpp steps_test.cpp
+    findings_test.cpp replay_test.cpp
   LIBRARIES whyidle_analysis)
+whyidle_unit_test(diff SOURCES diff_test.cpp LIBRARIES whyidle_analysis)
 whyidle_unit_test(import SOURCES import_test.cpp LIBRARIES whyidle_import)
 
 include(live_capture.cmake)

@@ -83,8 +83,13 @@ RankSummary JobBuilder::summarize(AnalyzerOptions options) const {
   return analyzer.finish();
 }
 
-Report JobBuilder::report() const {
-  return merge(std::vector{summarize()});
+Report JobBuilder::report(const Options& options) const {
+  return merge(std::vector{summarize()}, options);
+}
+
+const Finding& finding_on(const Report& report, std::string_view reason) {
+  const auto found = std::ranges::find(report.findings, reason, &Finding::reason);
+  return report.findings.at(static_cast<std::size_t>(found - report.findings.begin()));
 }
 
 }  // namespace whyidle::test

@@ -6,6 +6,7 @@
 
 #include "analysis/analyzer.hpp"
 #include "events/recording.hpp"
+#include "whyidle/options.hpp"
 #include "whyidle/report.hpp"
 
 namespace whyidle::test {
@@ -45,7 +46,7 @@ class JobBuilder {
   void run_batch(Nanos fetch_ns = 100 * kUs);
 
   [[nodiscard]] RankSummary summarize(AnalyzerOptions options = {}) const;
-  [[nodiscard]] Report report() const;
+  [[nodiscard]] Report report(const Options& options = {}) const;
   [[nodiscard]] DeviceReport first_device() const { return report().devices.at(0); }
 
  private:
@@ -54,5 +55,15 @@ class JobBuilder {
   std::uint64_t last_id_ = 1000;
   std::map<std::pair<std::uint16_t, std::uint32_t>, Nanos> stream_ends_ns_;
 };
+
+template <typename Body>
+void repeat(int times, Body body) {
+  for (int i = 0; i < times; ++i) {
+    body();
+  }
+}
+
+/// The report's finding on `reason`. Throws if it has none.
+const Finding& finding_on(const Report& report, std::string_view reason);
 
 }  // namespace whyidle::test

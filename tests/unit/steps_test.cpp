@@ -6,13 +6,6 @@
 namespace whyidle::test {
 namespace {
 
-template <typename Body>
-void repeat(int times, Body body) {
-  for (int i = 0; i < times; ++i) {
-    body();
-  }
-}
-
 auto count_from(const DeviceReport& device, StepSource source) {
   return std::ranges::count(device.steps, source, &StepReport::source);
 }

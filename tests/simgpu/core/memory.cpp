@@ -168,8 +168,12 @@ Place place_of(const void* address) {
   return immortal<Blocks>().place_of(static_cast<const char*>(address));
 }
 
+std::size_t used_device_bytes(int device) {
+  return immortal<Blocks>().used_bytes(device);
+}
+
 std::size_t free_device_bytes() {
-  return kDeviceBytes - immortal<Blocks>().used_bytes(this_thread().device());
+  return kDeviceBytes - used_device_bytes(this_thread().device());
 }
 
 CUresult copy_async(void* to, const void* from, std::size_t bytes, CUstream stream) {

@@ -20,6 +20,7 @@ CUresult pin(void* address, std::size_t bytes);
 CUresult unpin(void* address);
 
 Place place_of(const void* address);
+std::size_t used_device_bytes(int device);
 std::size_t free_device_bytes();
 
 /// Returns when the real asynchronous call would.

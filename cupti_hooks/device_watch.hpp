@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+
+#include "cupti_hooks/nvml.hpp"
+#include "events/event_sink.hpp"
+#include "events/recording.hpp"
+
+namespace whyidle::cupti {
+
+/// What the driver and NVML say of the devices that do work. Only the recorder's thread uses it.
+class DeviceWatch {
+ public:
+  explicit DeviceWatch(void* driver) : driver_(driver) {}
+
+  /// Records a device's name and limits, the first time. The driver can be asked only once the
+  /// device has done work: before that, it may still be starting.
+  void describe(int device, Recording& recording);
+
+  /// Twice a second, notes that the process still holds its devices, and reads their gauges.
+  void sample(Nanos now_ns, EventSink& sink);
+
+ private:
+  void* driver_;
+  std::map<int, std::array<unsigned char, 16>> uuids_;
+  std::optional<Nvml> nvml_;
+  Nanos next_sample_ns_ = kDawn;
+};
+
+}  // namespace whyidle::cupti

@@ -1,0 +1,208 @@
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/utilization.hpp"
+#include "catch.hpp"
+#include "job_builder.hpp"
+
+namespace whyidle::test {
+namespace {
+
+bool says(const std::string& text, std::string_view words) {
+  return text.find(words) != std::string::npos;
+}
+
+bool near(double a, double b) {
+  return std::abs(a - b) <= std::abs(b) / 1000;
+}
+
+JobBuilder pytorch_job() {
+  JobBuilder job;
+  job.recording.is_pytorch = true;
+  job.recording.device_names[0] = "NVIDIA A100-SXM4-80GB";
+  job.recording.device_limits[0] = {8, 100, 2048, 65536, 160'000};
+  return job;
+}
+
+/// Steps of 10 ms, of which every `period`th waits `wait_ns` for its loader.
+Report wait_for_loader(EventKind kind, const std::string& settings, int cpu_percent,
+                       Nanos wait_ns = 30 * kMs, int period = 1) {
+  JobBuilder job = pytorch_job();
+  for (int step = 1; step <= 200; ++step) {
+    job.spend(kind, step % period == 0 ? wait_ns : kUs, "DataLoader(" + settings + ")").detail =
+        static_cast<std::uint64_t>(cpu_percent) + 1;
+    job.launch(10 * kMs);
+    job.sync();
+    job.step_optimizer();
+  }
+  return job.report();
+}
+
+TEST_CASE("workers are advised within the cores at hand, and the prediction is for that many") {
+  const Report roomy =
+      wait_for_loader(EventKind::loader_fetch, "num_workers=0, cpus=16", 100, 60 * kMs);
+  CHECK(says(roomy.findings.at(0).fix, "num_workers=7, pin_memory=True"));
+  CHECK(roomy.findings.at(0).predicted_step_ns < 11 * kMs);
+
+  const Report cramped = wait_for_loader(EventKind::loader_fetch,
+                                         "num_workers=0, pin_memory=True, cpus=3", 100, 60 * kMs);
+  CHECK(says(cramped.findings.at(0).fix, "(num_workers=2)"));
+  CHECK(
+      near(static_cast<double>(cramped.findings.at(0).predicted_step_ns.value_or(0)), 29.85 * kMs));
+}
+
+TEST_CASE("workers that wait on storage may outnumber the cores") {
+  const Finding finding =
+      wait_for_loader(EventKind::loader_workers, "num_workers=2, cpus=2", 3).findings.at(0);
+  CHECK(says(finding.evidence, "storage"));
+  CHECK(says(finding.fix, "num_workers=9"));
+}
+
+TEST_CASE("workers confined to one core are given cores, not company") {
+  const Finding finding =
+      wait_for_loader(EventKind::loader_workers, "num_workers=8, cpus=1", 98).findings.at(0);
+  CHECK(says(finding.evidence, "8 workers on 1 CPU, short of CPU"));
+  CHECK(says(finding.fix, "5 CPUs"));
+  CHECK_FALSE(says(finding.fix, "num_workers"));
+  CHECK(finding.at_best);
+}
+
+TEST_CASE("rare stalls call for a deeper queue") {
+  const Report report = wait_for_loader(
+      EventKind::loader_workers, "num_workers=2, prefetch_factor=2, cpus=8", 30, 100 * kMs, 25);
+  CHECK(says(report.findings.at(0).fix, "prefetch_factor="));
+}
+
+TEST_CASE("persistent workers are advised only to a loader without them") {
+  const std::string persistent = GENERATE("False", "True");
+  const Report report =
+      wait_for_loader(EventKind::loader_startup, "num_workers=2, persistent_workers=" + persistent,
+                      0, 200 * kMs, 10);
+  CHECK(says(report.findings.at(0).fix, "persistent_workers") == (persistent == "False"));
+}
+
+TEST_CASE("a launch-bound job is told only of what it does not do yet") {
+  const bool modern = GENERATE(false, true);
+  JobBuilder job = pytorch_job();
+  repeat(5, [&] {
+    repeat(200, [&] {
+      job.launch(2 * kUs, EventKind::kernel, modern ? "triton_poi_fused_0" : "add");
+      job.sleep(20 * kUs);
+    });
+    job.spend(EventKind::optimizer, kUs, modern ? "Optimizer.step#Adam(fused=True)" : "");
+  });
+  const std::string fix = job.report().findings.at(0).fix;
+  CHECK(says(fix, "CUDA graphs"));
+  CHECK(says(fix, "torch.compile") != modern);
+  CHECK(says(fix, "fused optimizer") != modern);
+}
+
+TEST_CASE("a job that is not PyTorch gets no PyTorch advice") {
+  JobBuilder job;
+  repeat(5, [&] { job.run_batch(9 * kMs); });
+  CHECK(says(job.report().findings.at(0).fix, "background threads"));
+}
+
+Report busy_with(std::string_view kernel, const Geometry& geometry, const Options& options = {}) {
+  JobBuilder job = pytorch_job();
+  repeat(10, [&] {
+    const Nanos start_ns = job.now_ns;
+    job.launch(100 * kMs, EventKind::kernel, kernel).detail = geometry.pack();
+    job.close(EventKind::step, start_ns);
+  });
+  return job.report(options);
+}
+
+TEST_CASE("a busy GPU can still be wasted") {
+  const Report small = busy_with("add", {.blocks = 10, .threads = 256});
+  CHECK_FALSE(small.verdict.cause);
+  CHECK(small.findings.at(0).reason == "small_kernels");
+  CHECK(near(small.devices.at(0).utilization.sm_fill.value, 0.1));
+
+  CHECK(busy_with("ampere_sgemm_128x64_nn", {1000, 256}).findings.at(0).reason ==
+        "no_tensor_cores");
+  const Report sound = busy_with("ampere_fp16_s16816gemm_fp16", {1000, 256});
+  CHECK(sound.findings.empty());
+  CHECK(sound.devices.at(0).utilization.tensor_core_share == Figure{1, Figure::Basis::estimated});
+}
+
+TEST_CASE("occupancy is limited by registers and by shared memory") {
+  const auto occupancy = [](const Geometry& geometry) {
+    return busy_with("k", geometry).devices.at(0).utilization.occupancy;
+  };
+  CHECK(occupancy({10'000, 256, 32, 0}).value == 1);
+  CHECK(occupancy({10'000, 256, 128, 0}).value == 0.25);
+  CHECK(occupancy({10'000, 256, 32, 100'000}).value == 0.125);
+  CHECK(occupancy({}).basis == Figure::Basis::unavailable);
+}
+
+TEST_CASE("FLOPs give the MFU, and samples the throughput") {
+  const Report report = busy_with("k", {}, {.samples_per_step = 64, .flops_per_step = 15.6e12});
+  CHECK(near(report.devices.at(0).utilization.mfu.value, 0.5));
+  CHECK(near(report.samples_per_second.value_or(0), 640));
+  CHECK_FALSE(report.tokens_per_second);
+  CHECK_FALSE(peak_tflops("NVIDIA RTX A1000"));
+}
+
+JobBuilder half_idle_for_twenty_hours() {
+  JobBuilder job = pytorch_job();
+  repeat(1200, [&] {
+    const Nanos start_ns = job.now_ns;
+    job.spend(EventKind::loader_fetch, 30 * kSecond);
+    job.launch(30 * kSecond);
+    job.sync();
+    job.close(EventKind::step, start_ns);
+  });
+  return job;
+}
+
+TEST_CASE("ten useful hours at 50% and $2.20 an hour cost $44, of which $22 is lost") {
+  const Report report =
+      half_idle_for_twenty_hours().report({.price_per_hour = 2.2, .workload = "training"});
+  const Cost cost = report.cost.value_or(Cost());
+  CHECK(near(cost.total, 44));
+  CHECK(near(cost.lost, 22));
+  CHECK(near(cost.lost_by_cause[0], 22));
+  CHECK(near(cost.per_step, 44.0 / 1200));
+  CHECK(near(finding_on(report, "fetch").saving_per_step.value_or(0), 22.0 / 1200));
+  CHECK(report.workload.value_or(WorkloadCheck()).flagged);
+}
+
+TEST_CASE("waiting for requests is headroom, and no fault") {
+  const Report report = half_idle_for_twenty_hours().report(
+      {.price_per_hour = 2.2, .workload = "real-time-inference"});
+  const WorkloadCheck workload = report.workload.value_or(WorkloadCheck{.flagged = true});
+  CHECK_FALSE(report.verdict.cause);
+  CHECK(report.findings.empty());
+  CHECK_FALSE(workload.flagged);
+  CHECK(near(workload.headroom, 0.5));
+  CHECK(report.cost.value_or(Cost{.lost = 1}).lost < 0.01);
+}
+
+TEST_CASE("a GPU that is held but unused is reported") {
+  const std::string when = GENERATE("before", "between", "after");
+  JobBuilder job;
+  const auto pause_if = [&](std::string_view now) {
+    job.close(EventKind::presence, job.now_ns);
+    job.sleep(when == now ? 300 * kSecond : 0);
+    job.close(EventKind::presence, job.now_ns);
+  };
+  const auto train = [&] {
+    repeat(5, [&] {
+      job.launch(kSecond);
+      job.sync();
+      job.step_optimizer();
+    });
+  };
+  pause_if("before");
+  train();
+  pause_if("between");
+  train();
+  pause_if("after");
+  const Report report = job.report();
+  CHECK(std::ranges::count(report.findings, "held", &Finding::cause) == 1);
+  CHECK(finding_on(report, when).cause == "held");
+}
+
+}  // namespace
+}  // namespace whyidle::test
