@@ -1,6 +1,7 @@
 #include "analysis/accountant.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace whyidle {
 namespace {
@@ -119,7 +120,11 @@ void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper)
     idle_causes_.explain(idle, operation, host_, stretches_);
   }
   book_stretches(event.device, device, keeper);
-  device.sweep.begin(event);
+  // A copy's own time is a gap too, and belongs to the line that asked for it.
+  const Launch& launch = operation.launch;
+  const Nanos in_call_ns = std::min(std::midpoint(launch.start_ns, launch.end_ns), event.start_ns);
+  const bool has_line = is_transfer(event.kind) && launch.basis == Launch::Basis::recorded;
+  device.sweep.begin(event, has_line ? host_.line_at(launch.thread, in_call_ns) : 0);
 }
 
 void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keeper) {

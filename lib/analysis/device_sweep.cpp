@@ -43,13 +43,14 @@ void DeviceSweep::run_until(Nanos time_ns, std::vector<Stretch>& out) {
   for (std::size_t occupant = 0; occupant < kOccupants.size(); ++occupant) {
     const Nanos end_ns = std::min(busy_until_ns_[occupant], time_ns);
     if (end_ns > *position_ns_) {
-      out.push_back({*position_ns_, end_ns, kOccupants[occupant]});
+      out.push_back({*position_ns_, end_ns, kOccupants[occupant], locations_[occupant]});
       position_ns_ = end_ns;
     }
   }
 }
 
-void DeviceSweep::begin(const Event& operation) {
+void DeviceSweep::begin(const Event& operation, NameId location) {
+  locations_[occupant_of(operation.kind)] = location;
   skip_to(operation.start_ns);
   Nanos& until_ns = busy_until_ns_[occupant_of(operation.kind)];
   until_ns = std::max(until_ns, operation.end_ns);

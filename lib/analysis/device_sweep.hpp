@@ -21,7 +21,7 @@ class DeviceSweep {
   void run_until(Nanos time_ns, std::vector<Stretch>& out);
 
   /// Begins an operation. The idle time before it, if any, is the caller's to account for.
-  void begin(const Event& operation);
+  void begin(const Event& operation, NameId location = 0);
 
   /// How far time has been accounted for. Empty until the clock starts.
   [[nodiscard]] std::optional<Nanos> position_ns() const { return position_ns_; }
@@ -31,6 +31,7 @@ class DeviceSweep {
  private:
   std::optional<Nanos> position_ns_;
   std::array<Nanos, 6> busy_until_ns_{};  // For each kind of occupant, by precedence.
+  std::array<NameId, 6> locations_{};     // Of the latest of each kind to begin.
 };
 
 }  // namespace whyidle

@@ -51,6 +51,7 @@ HostState state_of(const std::vector<Event>& open) {
   HostState state;
   int strength = 1;
   NameId frame = 0;
+  const Event* sample = nullptr;
   NameId outermost_operator = 0;
   NameId range = 0;
   for (const Event& span : open) {
@@ -58,7 +59,10 @@ HostState state_of(const std::vector<Event>& open) {
       strength = claim.strength;
       state.reason = claim.reason;
     }
-    if (span.kind == EventKind::frame || span.kind == EventKind::iterator_frame) {
+    const bool is_frame = span.kind == EventKind::frame || span.kind == EventKind::iterator_frame;
+    if (is_frame && span.detail == kSampledFrame) {
+      sample = &span;
+    } else if (is_frame) {
       frame = span.name != 0 ? span.name : frame;
       state.has_stack = true;
       state.in_iterator |= span.kind == EventKind::iterator_frame;
@@ -68,6 +72,12 @@ HostState state_of(const std::vector<Event>& open) {
     } else if (span.kind == EventKind::range) {
       range = span.name;
     }
+  }
+  // A sample says nothing of a call, which is far shorter than the time between two.
+  if (sample != nullptr && !state.has_stack && !state.reason) {
+    frame = sample->name;
+    state.has_stack = state.is_sampled = true;
+    state.in_iterator = sample->kind == EventKind::iterator_frame;
   }
   // The operators inside a loader or a checkpoint are not where one would look.
   const bool in_phase = state.reason && cause_of(*state.reason) != Cause::host_launch &&
@@ -162,6 +172,13 @@ void HostTimeline::describe(ThreadId thread, Nanos from_ns, Nanos to_ns,
     }
     out.push_back(slice);
   }
+}
+
+NameId HostTimeline::line_at(ThreadId thread, Nanos at_ns) {
+  Thread& own = threads_[thread];
+  close_until(own, at_ns);
+  const HostState state = slice_at(own, at_ns, at_ns).state;
+  return state.has_stack ? state.location : 0;
 }
 
 bool HostTimeline::leads(ThreadId thread) const {

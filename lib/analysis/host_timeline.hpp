@@ -20,6 +20,7 @@ struct HostState {
   bool in_operator = false;
   bool has_stack = false;
   bool in_iterator = false;
+  bool is_sampled = false;  ///< The stack is known from samples alone.
 
   bool operator==(const HostState&) const = default;
 };
@@ -40,6 +41,9 @@ class HostTimeline {
   /// Appends what `thread` did in [from_ns, to_ns), which must not lie in the future. Where a
   /// helper thread had no work in hand, the thread that drives the step speaks for it.
   void describe(ThreadId thread, Nanos from_ns, Nanos to_ns, std::vector<HostSlice>& out);
+
+  /// The source line that `thread` was running at a time in the past, or 0.
+  NameId line_at(ThreadId thread, Nanos at_ns);
 
   /// The thread that marks steps or steps the optimizer; failing that, the first that launched.
   [[nodiscard]] std::optional<ThreadId> driver() const { return driver_; }

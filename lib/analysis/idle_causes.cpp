@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 namespace whyidle {
 namespace {
@@ -37,6 +38,21 @@ std::pair<bool, std::size_t> measure_quiet_run(const std::vector<HostSlice>& sli
   }
   const HostSlice& last = slices[end - 1];
   return {last.quiet_since_ns < last.end_ns - kShortestSilence, end};
+}
+
+/// Gives each slice of a quiet run the state of the sample before it, or else of the first one.
+/// A silence is then explained whole, or, if no sample fell into it, not at all.
+void spread_samples(std::span<HostSlice> run) {
+  const auto first =
+      std::ranges::find_if(run, [](const HostSlice& slice) { return slice.state.is_sampled; });
+  if (first == run.end()) {
+    return;
+  }
+  HostState sample = first->state;
+  for (HostSlice& slice : run) {
+    sample = slice.state.is_sampled ? slice.state : sample;
+    slice.state = sample;
+  }
 }
 
 Reason after_call_reason(const Idle& idle, Nanos from_ns, const QueuedOperation& next) {
@@ -94,14 +110,17 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
   std::size_t quiet_until = 0;
   for (std::size_t i = 0; i < slices_.size(); ++i) {
     const HostState& state = slices_[i].state;
-    Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location};
     if (!state.reason && i >= quiet_until) {
       std::tie(silence, quiet_until) = measure_quiet_run(slices_, i);
+      spread_samples(std::span(slices_).subspan(i, quiet_until - i));
     }
+    Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location};
     const bool blocked = state.reason == Reason::sync ||
                          (state.reason == Reason::staging && i == 0 && idle.follows_copy_to_host);
     if (blocked) {
-      drained_at = drained_at.value_or(state.location);
+      // A call's record and the frame around it need not begin and end at quite the same time.
+      drained_at = drained_at.value_or(0) != 0 ? drained_at : state.location;
+      stretch.location = state.location != 0 ? state.location : *drained_at;
       stretch.reason = Reason::sync;
     } else if (!state.reason && silence) {
       stretch.reason = state.in_iterator ? Reason::fetch : Reason::host_code;

@@ -49,8 +49,14 @@ void StepLog::add_sites(const std::vector<Site>& sites) {
 
 bool StepLog::infer_loader(int device, Nanos origin_ns, Timeline& timeline) {
   std::size_t stalled = 0;
+  Nanos seen_ns = 0;
+  Nanos inferred_ns = 0;
   for (std::size_t i = 0; i < steps_.size(); ++i) {
-    const Nanos wait_ns = silences_[i].gap_ns;
+    // Stack samples may have found the iterator in some steps, and missed it in the rest.
+    const Nanos sampled_ns = steps_[i].time.reasons_ns[static_cast<std::size_t>(Reason::fetch)];
+    const Nanos wait_ns = silences_[i].gap_ns + sampled_ns;
+    seen_ns += sampled_ns;
+    inferred_ns += silences_[i].gap_ns;
     stalled +=
         wait_ns > kShortestInferredWait && wait_ns > steps_[i].time.wall_ns / kInferredWaitsPerStep
             ? 1
@@ -74,7 +80,7 @@ bool StepLog::infer_loader(int device, Nanos origin_ns, Timeline& timeline) {
       left_ns -= gap.stretch.duration_ns();
     }
   }
-  return true;
+  return inferred_ns > seen_ns;
 }
 
 std::size_t StepLog::count_warmup() const {

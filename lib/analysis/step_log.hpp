@@ -22,7 +22,8 @@ class StepLog {
 
   [[nodiscard]] bool empty() const { return steps_.empty(); }
 
-  /// Relabels the silences as loader time, if most steps have one. Returns whether it did.
+  /// Relabels the silences as loader time, if most steps have one. Returns whether that accounts
+  /// for most of the loader time.
   bool infer_loader(int device, Nanos origin_ns, Timeline& timeline);
 
   /// Fills in the steps, the totals and the sites. Leaves the log empty.

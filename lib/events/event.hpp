@@ -64,6 +64,9 @@ enum class EventKind : std::uint8_t {
   loss = 97,      ///< Records of any device may be missing between start_ns and end_ns.
 };
 
+/// The `detail` of a frame that was seen in samples, and so lasted somewhat longer than its span.
+inline constexpr std::uint64_t kSampledFrame = 1;
+
 constexpr bool is_operation(EventKind kind) {
   return kind <= EventKind::untimed;
 }

@@ -216,6 +216,42 @@ TEST_CASE("a silence before each input copy is the loader, unless a stack says o
   CHECK(report.devices.at(0).visibility_of(Cause::data_loader) == visibility);
 }
 
+TEST_CASE("a stack sample speaks for the whole silence that it falls in") {
+  const auto [kind, reason, every] = GENERATE(table<EventKind, Reason, int>({
+      {EventKind::frame, Reason::host_code, 1},
+      {EventKind::iterator_frame, Reason::fetch, 1},
+      {EventKind::iterator_frame, Reason::fetch, 2},  // The silences between are inferred.
+  }));
+  JobBuilder job;
+  job.launch(kUs);
+  for (int step = 0; step < 10; ++step) {
+    job.sleep(4 * kMs);
+    if (step % every == 0) {
+      job.spend(kind, kUs, "sampled").detail = kSampledFrame;
+    }
+    job.sleep(4 * kMs);
+    job.launch(kUs, EventKind::copy_h2d_pinned);
+    job.launch(kUs);
+    job.step_optimizer();
+  }
+  const DeviceReport device = job.first_device();
+  CHECK(device.total.gap_ns(reason) > 79 * kMs);
+  CHECK(device.sites.at(0).location == "sampled");
+  CHECK(device.sites.at(0).count == 10 / every);
+}
+
+TEST_CASE("a copy's time belongs to the line of its call") {
+  JobBuilder job;
+  const Nanos start_ns = job.now_ns;
+  job.launch(9 * kMs, EventKind::copy_h2d_pageable);
+  job.close(EventKind::frame, start_ns, "copy");
+  job.launch(kMs);
+  const GapSite site = job.first_device().sites.at(0);
+  CHECK(site.reason == Reason::h2d_pageable);
+  CHECK(site.location == "copy");
+  CHECK(site.gap_ns == 9 * kMs);
+}
+
 TEST_CASE("the verdict is none while all gaps together are under 5%") {
   const auto [gap_ns, healthy] = GENERATE(table<Nanos, bool>({{4 * kMs, true}, {6 * kMs, false}}));
   JobBuilder job;
