@@ -15,6 +15,7 @@
 #include "cupti_hooks/cupti_locator.hpp"
 #include "cupti_hooks/translator.hpp"
 #include "recorder/clock.hpp"
+#include "recorder/marks.hpp"
 #include "recorder/message.hpp"
 #include "recorder/signal.hpp"
 #include "whyidle/error.hpp"
@@ -69,6 +70,25 @@ void on_buffer_completed(CUcontext, std::uint32_t, std::uint8_t* buffer, std::si
   }
 }
 
+/// Puts the job's source line around a call. The driver calls inside a runtime call share its id.
+void mark_call_site(const CUpti_CallbackData& call) noexcept {
+  static constinit thread_local struct {
+    marks::SpanId span = 0;
+    std::uint32_t correlation = 0;
+    int depth = 0;
+  } open;
+  const bool enters = call.callbackSite == CUPTI_API_ENTER;
+  if (open.depth > 0 && call.correlationId == open.correlation) {
+    open.depth += enters ? 1 : -1;
+    if (open.depth == 0) {
+      marks::end(std::exchange(open.span, 0));
+    }
+  } else if (enters) {
+    marks::end(open.span);  // Still open only if an exit went unseen.
+    open = {marks::begin_call_site(), call.correlationId, 1};
+  }
+}
+
 void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                  const void* data) noexcept {
   if (domain == kStateDomain && id == kFatalError) {
@@ -76,6 +96,8 @@ void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
     shared.load()->fatal_result = *static_cast<const CUptiResult*>(data);
     shared.load()->is_dead = true;
     collect_signal().raise();
+  } else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API || domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+    mark_call_site(*static_cast<const CUpti_CallbackData*>(data));
   }
 }
 
@@ -117,6 +139,8 @@ class CuptiSource final : public DeviceSource {
     }
     enable_calls(api_.enable_runtime_call, calls_.runtime, CUPTI_ACTIVITY_KIND_RUNTIME);
     enable_calls(api_.enable_driver_call, calls_.driver, CUPTI_ACTIVITY_KIND_DRIVER);
+    watch_call_sites(CUPTI_CB_DOMAIN_RUNTIME_API, calls_.runtime);
+    watch_call_sites(CUPTI_CB_DOMAIN_DRIVER_API, calls_.driver);
   }
 
   Progress collect(Recording& recording, EventSink& sink) override {
@@ -184,6 +208,16 @@ class CuptiSource final : public DeviceSource {
       enabled_calls_.emplace_back(enable_one, &calls);
     } else {
       api_.check(enable_kind(whole_kind), "cuptiActivityEnable");
+    }
+  }
+
+  /// Only for the calls that can block. Launches are too many to pay for a callback each.
+  void watch_call_sites(CUpti_CallbackDomain domain, const std::map<std::uint32_t, Call>& calls) {
+    for (const auto& [id, call] : calls) {
+      if (call.kind == EventKind::call_sync || call.kind == EventKind::call_copy ||
+          call.kind == EventKind::call_allocator) {
+        api_.enable_callback(1, subscriber_, domain, id);
+      }
     }
   }
 

@@ -1,15 +1,17 @@
-// Runs whyidle/_hooks.py in the job's Python, and is what that file calls through ctypes.
+// Runs whyidle/_hooks*.py in the job's Python, and is what those files call through ctypes.
 // Python's functions are looked up at run time, so one library serves every version.
 #include "python_bindings/hooks_host.hpp"
 
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <exception>
 #include <string_view>
 #include <utility>
 
+#include "python_bindings/source_lines.hpp"
 #include "recorder/marks.hpp"
 #include "recorder/message.hpp"
 #include "recorder/recorder.hpp"
@@ -18,9 +20,15 @@
 namespace whyidle::python {
 namespace {
 
-constexpr const char* kHooksSource =
-#include "hooks_source.inc"
-    ;
+struct Module {
+  const char* name;
+  const char* source;
+};
+
+/// The last one has install().
+constexpr auto kModules = std::to_array<Module>({
+#include "hooks_sources.inc"
+});
 
 constinit std::atomic<bool> has_yielded{false};
 
@@ -38,13 +46,18 @@ void install_hooks(const char* library_path) {
   auto* execute = find<Object*(const char*, Object*)>("PyImport_ExecCodeModule");
   auto* call = find<Object*(Object*, const char*, const char*, ...)>("PyObject_CallMethod");
   auto* clear_error = find<void()>("PyErr_Clear");
-  if (compile == nullptr || execute == nullptr || call == nullptr || clear_error == nullptr) {
+  auto* add_module = find<Object*(const char*)>("PyImport_AddModule");
+  if (compile == nullptr || execute == nullptr || call == nullptr || clear_error == nullptr ||
+      add_module == nullptr) {
     return;
   }
-  if (Object* code = compile(kHooksSource, "<whyidle hooks>", kFileInput)) {
-    if (Object* module = execute("_whyidle_hooks", code)) {
-      call(module, "install", "y", library_path);
-    }
+  Object* module = add_module("_whyidle_embedded");
+  for (const auto& [name, source] : kModules) {
+    Object* code = module != nullptr ? compile(source, "<whyidle hooks>", kFileInput) : nullptr;
+    module = code != nullptr ? execute(name, code) : nullptr;
+  }
+  if (module != nullptr) {
+    call(module, "install", "y", library_path);
   }
   clear_error();
 }
@@ -62,7 +75,7 @@ extern "C" {
 /// Installs the hooks. The caller holds the GIL.
 WHYIDLE_API void whyidle_attach_python() noexcept {
   Dl_info self{};
-  if (dladdr(whyidle::python::kHooksSource, &self) != 0) {
+  if (dladdr(&whyidle::python::kModules, &self) != 0) {
     whyidle::python::install_hooks(self.dli_fname);
   }
 }
@@ -74,6 +87,23 @@ WHYIDLE_API std::uint64_t whyidle_span_begin(int kind, const char* name,
 
 WHYIDLE_API void whyidle_span_end(std::uint64_t span) noexcept {
   whyidle::marks::end(span);
+}
+
+WHYIDLE_API std::uint64_t whyidle_call_site_begin() noexcept {
+  return whyidle::python::begin_call_site();
+}
+
+WHYIDLE_API void whyidle_start_lines(int hex_version, const char* standard_library,
+                                     const char* own_folder) noexcept {
+  whyidle::python::start_lines(hex_version, standard_library, own_folder);
+}
+
+WHYIDLE_API void whyidle_stop_lines() noexcept {
+  whyidle::python::stop_lines();
+}
+
+WHYIDLE_API void whyidle_sample_this_thread() noexcept {
+  whyidle::python::sample_this_thread();
 }
 
 WHYIDLE_API void whyidle_set_watched(int loader, int checkpoints) noexcept {

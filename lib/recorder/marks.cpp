@@ -29,6 +29,7 @@ struct Lane {
 constinit std::atomic<bool> is_enabled{false};
 constinit std::atomic<bool> watches_loader{false};
 constinit std::atomic<bool> watches_checkpoints{false};
+constinit std::atomic<CallSiteSource> call_site_source{nullptr};
 constinit std::atomic<std::int64_t> dropped{0};
 constinit std::atomic<Lane*> first_lane{nullptr};
 constinit thread_local Lane* own_lane = nullptr;
@@ -169,6 +170,24 @@ void instant(EventKind kind, std::string_view name) noexcept {
   if (const SpanId span = push({.time_ns = time_ns, .kind = kind}, name); span != 0) {
     push({.time_ns = time_ns, .id = span, .kind = EventKind::span_end}, {});
   }
+}
+
+void record(const Event& span, std::string_view name) noexcept {
+  // The highest count, which the span's own thread will not reach while this one is in the queue.
+  const SpanId id = ((SpanId{span.track} + 1) << kCounterBits) - 1;
+  const Mark start{.time_ns = span.start_ns, .id = id, .detail = span.detail, .kind = span.kind};
+  if (enabled() && push(start, name) != 0) {
+    push({.time_ns = span.end_ns, .id = id, .kind = EventKind::span_end}, {});
+  }
+}
+
+SpanId begin_call_site() noexcept {
+  const CallSiteSource source = call_site_source.load(std::memory_order_relaxed);
+  return source != nullptr ? source() : 0;
+}
+
+void set_call_site_source(CallSiteSource source) noexcept {
+  call_site_source = source;
 }
 
 void set_watched(bool loader, bool checkpoints) noexcept {

@@ -19,6 +19,15 @@ void end(SpanId span) noexcept;
 void instant(EventKind kind, std::string_view name) noexcept;
 bool enabled() noexcept;
 
+/// Reports a span that has ended, on behalf of the thread in its `track`.
+void record(const Event& span, std::string_view name) noexcept;
+
+/// Opens a span that names the source line which the calling thread is running, if there is an
+/// interpreter that can tell.
+SpanId begin_call_site() noexcept;
+using CallSiteSource = SpanId (*)() noexcept;
+void set_call_site_source(CallSiteSource source) noexcept;
+
 /// Says whether hooks that report these spans are in place. It outlasts any one recording.
 void set_watched(bool loader, bool checkpoints) noexcept;
 

@@ -1,85 +1,26 @@
 """Tells the recorder what PyTorch is doing on the host, which CUPTI cannot see.
 
-This file is also embedded in libwhyidle.so, so it imports only the standard library and runs on
-Python 3.9. It never imports torch: each module is patched as the job imports it. A patch that
-does not fit the job's version of torch is left out, silently.
+The _hooks files are also embedded in libwhyidle.so, so they import only each other and the standard
+library, and run on Python 3.9. They never import torch: each module is patched as the job imports
+it. A patch that does not fit the job's version of a library is left out, silently.
 """
 
 from __future__ import annotations
 
+import atexit
 import contextlib
-import ctypes
 import functools
 import gc
 import os
 import sys
 import threading
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 from typing import Any, Callable
 
-Function = Callable[..., Any]
-
-# The values of EventKind, in lib/events/event.hpp.
-OPTIMIZER = 65
-LOADER_FETCH = 66
-LOADER_WORKERS = 67
-LOADER_STARTUP = 68
-CHECKPOINT_SAVE = 69
-CHECKPOINT_LOAD = 70
-COMPILE = 72
-
-
-def _open_library(path: str) -> ctypes.PyDLL:
-    # PyDLL keeps the GIL: letting go of it would cost far more than these calls do.
-    library = ctypes.PyDLL(path)
-    span = ctypes.c_uint64
-    signatures: dict[str, tuple[Any, list[Any]]] = {
-        "whyidle_span_begin": (span, [ctypes.c_int, ctypes.c_char_p, ctypes.c_uint64]),
-        "whyidle_span_end": (None, [span]),
-        "whyidle_set_watched": (None, [ctypes.c_int, ctypes.c_int]),
-        "whyidle_on_gc": (None, [ctypes.c_wchar_p, ctypes.py_object]),
-        "whyidle_yield_to_profiler": (None, []),
-    }
-    for name, (result, arguments) in signatures.items():
-        function = getattr(library, name)
-        function.restype, function.argtypes = result, arguments
-    return library
-
-
-class _ImportWatcher:
-    """A finder that calls `on_import(module)` once a module in `names` has run."""
-
-    def __init__(self, names: set[str], on_import: Callable[[ModuleType], None]) -> None:
-        self._names = names
-        self._on_import = on_import
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in self._names or self not in sys.meta_path:
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                with contextlib.suppress(Exception):
-                    self._watch(spec.loader)
-                return spec
-        return None
-
-    def _watch(self, loader: Any) -> None:
-        execute = loader.exec_module
-
-        def exec_module(module: ModuleType) -> None:
-            # Some loaders serve many modules, so ours puts things back before anything can nest.
-            with contextlib.suppress(Exception):
-                del loader.exec_module
-            execute(module)
-            self._on_import(module)
-
-        if not isinstance(loader, type):
-            loader.exec_module = exec_module
+from ._hooks_checkpoints import CHECKPOINT_CALLS, CheckpointHooks
+from ._hooks_library import COMPILE, OPTIMIZER, Library
+from ._hooks_loader import LoaderHooks
+from ._hooks_patcher import Function, ImportWatcher, Patcher
 
 
 class _ThreadState(threading.local):
@@ -99,131 +40,93 @@ def _running_optimizer_steps(source_file: str | None) -> int:
     return count
 
 
+def _step_name(optimizer: Any) -> bytes:
+    try:
+        fused = any(group.get("fused") for group in optimizer.param_groups)
+    except Exception:
+        fused = False
+    return f"Optimizer.step#{type(optimizer).__name__}(fused={fused})".encode()
+
+
 class Hooks:
     """Every patch that is in place, and how to take it out again."""
 
     def __init__(self, library_path: str) -> None:
-        self._library = _open_library(library_path)
-        self._begin: Callable[[int, bytes, int], int] = self._library.whyidle_span_begin
-        self._end: Callable[[int], None] = self._library.whyidle_span_end
+        self.users = 0
+        self._library = Library(library_path)
         self._thread = _ThreadState()
-        self._undo: list[Callable[[], None]] = []
-        self._wrappers: list[Function] = []
+        self._patcher = Patcher()
         self._optimizer_handles: list[Any] = []
         self._patched: set[str] = set()
+        patch_loader = functools.partial(LoaderHooks(self._library).patch, self._patcher)
+        patch_checkpoints = functools.partial(CheckpointHooks(self._library).patch, self._patcher)
         self._patches: dict[str, Callable[[Any], None]] = {
-            "torch.utils.data.dataloader": self._patch_loader,
-            "torch.serialization": self._patch_checkpoints,
+            "torch.utils.data.dataloader": patch_loader,
+            **dict.fromkeys(CHECKPOINT_CALLS, patch_checkpoints),
             "torch.optim.optimizer": self._hook_optimizer,
             "torch.amp.grad_scaler": self._patch_scaler,
             "torch.autograd.profiler": self._patch_profiler,
             "torch._dynamo.callback": self._patch_compile,
             "torch._dynamo": self._prepare_for_dynamo,
         }
+        self._watcher = ImportWatcher(set(self._patches), self._on_import)
 
     def install(self) -> None:
-        watcher = _ImportWatcher(set(self._patches), self._on_import)
-        sys.meta_path.insert(0, watcher)
-        self._undo.append(lambda: sys.meta_path.remove(watcher))
-        on_gc = self._library.whyidle_on_gc
-        gc.callbacks.append(on_gc)
-        self._undo.append(lambda: gc.callbacks.remove(on_gc))
+        sys.meta_path.insert(0, self._watcher)
+        gc.callbacks.append(self._library.on_gc)
         for name in self._patches:
             if name in sys.modules:
                 self._on_import(sys.modules[name])
+        self._patcher.wrap_imported_names()
+
+        standard_library = os.path.dirname(threading.__file__)
+        own_folder = os.path.dirname(Hooks.install.__code__.co_filename)  # Empty if embedded.
+        self._library.start_lines(
+            sys.hexversion, os.fsencode(standard_library), os.fsencode(own_folder)
+        )
+        # After its exit handlers, Python frees the stacks of threads that are still running.
+        atexit.register(self._library.stop_lines)
 
     def remove(self) -> None:
-        # A wrapper that the job has kept a reference to, or wrapped in turn, goes on unseen.
-        self._begin = lambda kind, name, detail: 0
-        self._patched.clear()
-        self._library.whyidle_set_watched(False, False)
+        self._library.silence()
+        self._library.stop_lines()
+        atexit.unregister(self._library.stop_lines)
+        self._library.set_watched(False, False)
         self._unhook_optimizer()
-        while self._undo:
-            with contextlib.suppress(Exception):
-                self._undo.pop()()
+        self._patcher.unwrap_all()
+        with contextlib.suppress(ValueError):
+            sys.meta_path.remove(self._watcher)
+        with contextlib.suppress(ValueError):
+            gc.callbacks.remove(self._library.on_gc)
 
     def _on_import(self, module: ModuleType) -> None:
         with contextlib.suppress(Exception):
             self._patches[module.__name__](module)
             self._patched.add(module.__name__)
-            self._library.whyidle_set_watched(
+            self._library.set_watched(
                 "torch.utils.data.dataloader" in self._patched,
                 "torch.serialization" in self._patched,
             )
-            self._hide_from_dynamo()
-
-    def _replace(
-        self, owner: Any, name: str, wrap: Callable[[Function], Function], alias_in: Any = None
-    ) -> None:
-        """Wraps `owner.name`, and the same function in `alias_in`, now or whenever it gets it."""
-        original = getattr(owner, name)
-        wrapper = functools.wraps(original)(wrap(original))
-        self._wrappers.append(wrapper)
-
-        def swap(old: Function, new: Function) -> None:
-            for holder in (owner, alias_in):
-                if holder is not None and vars(holder).get(name) is old:
-                    setattr(holder, name, new)
-
-        swap(original, wrapper)
-        self._undo.append(lambda: swap(wrapper, original))
-
-    def _as_span(self, kind: int, name: bytes) -> Callable[[Function], Function]:
-        def wrap(original: Function) -> Function:
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
-                span = self._begin(kind, name, 0)
-                try:
-                    return original(*args, **kwargs)
-                finally:
-                    self._end(span)
-
-            return wrapper
-
-        return wrap
-
-    def _patch_loader(self, module: Any) -> None:
-        def wrap_next(original: Function) -> Function:
-            def __next__(iterator: Any) -> Any:
-                if not getattr(iterator, "_num_workers", 0):
-                    span = self._begin(LOADER_FETCH, b"DataLoader fetch", 0)
-                elif getattr(iterator, "_num_yielded", 1):
-                    span = self._begin(LOADER_WORKERS, b"DataLoader wait", 0)
-                else:
-                    span = self._begin(LOADER_STARTUP, b"DataLoader first batch", 0)
-                try:
-                    return original(iterator)
-                finally:
-                    self._end(span)
-
-            return __next__
-
-        self._replace(module._BaseDataLoaderIter, "__next__", wrap_next)
-        self._replace(
-            module.DataLoader, "__iter__", self._as_span(LOADER_STARTUP, b"DataLoader start")
-        )
-
-    def _patch_checkpoints(self, module: Any) -> None:
-        torch = sys.modules.get("torch")
-        self._replace(module, "save", self._as_span(CHECKPOINT_SAVE, b"torch.save"), torch)
-        self._replace(module, "load", self._as_span(CHECKPOINT_LOAD, b"torch.load"), torch)
+            self._patcher.hide_from_dynamo()
 
     def _hook_optimizer(self, module: Any) -> None:
-        thread = self._thread
+        library, thread = self._library, self._thread
 
         def before(optimizer: Any, args: Any, kwargs: Any) -> None:
             # A step may call another: its parent class's, or that of an optimizer that it wraps.
             if thread.optimizer_depth and _running_optimizer_steps(module.__file__) > 1:
                 thread.optimizer_depth += 1
                 return
-            self._end(thread.optimizer_span)  # Still open only if the last step raised.
-            thread.optimizer_span = self._begin(OPTIMIZER, b"Optimizer.step", id(optimizer))
+            library.end(thread.optimizer_span)  # Still open only if the last step raised.
+            library.sample_this_thread()
+            thread.optimizer_span = library.begin(OPTIMIZER, _step_name(optimizer), id(optimizer))
             thread.optimizer_depth = 1
             thread.optimizer_steps += 1
 
         def after(optimizer: Any, args: Any, kwargs: Any) -> None:
             thread.optimizer_depth = max(thread.optimizer_depth - 1, 0)
             if not thread.optimizer_depth:
-                self._end(thread.optimizer_span)
+                library.end(thread.optimizer_span)
                 thread.optimizer_span = 0
 
         # Inside a compiled step, these must run as they are and not be traced.
@@ -240,76 +143,85 @@ class Hooks:
             self._optimizer_handles.pop().remove()
 
     def _patch_scaler(self, module: Any) -> None:
+        library = self._library
+
         def wrap(original: Function) -> Function:
             def _maybe_opt_step(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
                 steps = self._thread.optimizer_steps
                 result = original(scaler, optimizer, *args, **kwargs)
                 # After an overflow the optimizer is not called, but the iteration is a step.
                 if self._thread.optimizer_steps == steps:
-                    self._end(self._begin(OPTIMIZER, b"Optimizer.step (skipped)", id(optimizer)))
+                    span = library.begin(OPTIMIZER, b"Optimizer.step (skipped)", id(optimizer))
+                    library.end(span)
                 return result
 
             return _maybe_opt_step
 
-        self._replace(module.GradScaler, "_maybe_opt_step", wrap)
+        self._patcher.wrap(module.GradScaler, "_maybe_opt_step", wrap)
 
     def _patch_profiler(self, module: Any) -> None:
         def wrap(original: Function) -> Function:
             def _prepare_trace(*args: Any, **kwargs: Any) -> Any:
-                self._library.whyidle_yield_to_profiler()
+                self._library.yield_to_profiler()
                 return original(*args, **kwargs)
 
             return _prepare_trace
 
-        self._replace(module.profile, "_prepare_trace", wrap)
+        self._patcher.wrap(module.profile, "_prepare_trace", wrap)
 
     def _patch_compile(self, module: Any) -> None:
         """Patches the handler, because torch._dynamo.reset() forgets registered callbacks."""
-        thread = self._thread
+        library, thread = self._library, self._thread
 
         def wrap_start(original: Function) -> Function:
             def run_start_callbacks(*args: Any, **kwargs: Any) -> Any:
-                thread.compile_span = self._begin(COMPILE, b"torch.compile", 0)
+                thread.compile_span = library.begin(COMPILE, b"torch.compile", 0)
                 return original(*args, **kwargs)
 
             return run_start_callbacks
 
         def wrap_end(original: Function) -> Function:
             def run_end_callbacks(*args: Any, **kwargs: Any) -> Any:
-                self._end(thread.compile_span)
+                library.end(thread.compile_span)
                 thread.compile_span = 0
                 return original(*args, **kwargs)
 
             return run_end_callbacks
 
-        self._replace(module.CompilationCallbackHandler, "run_start_callbacks", wrap_start)
-        self._replace(module.CompilationCallbackHandler, "run_end_callbacks", wrap_end)
+        self._patcher.wrap(module.CompilationCallbackHandler, "run_start_callbacks", wrap_start)
+        self._patcher.wrap(module.CompilationCallbackHandler, "run_end_callbacks", wrap_end)
 
     def _prepare_for_dynamo(self, module: Any) -> None:
         if "torch.optim.optimizer" in self._patched:
             self._hook_optimizer(sys.modules["torch.optim.optimizer"])
 
-    def _hide_from_dynamo(self) -> None:
-        """Keeps torch.compile from compiling the wrappers' own frames."""
-        skip_code = getattr(sys.modules.get("torch._dynamo.eval_frame"), "skip_code", None)
-        while skip_code and self._wrappers:
-            skip_code(self._wrappers.pop().__code__)
 
-
-_installed: Hooks | None = None
+# A preloaded job that imports whyidle has two copies of this module. They meet in `sys`.
+_SHARED = "_whyidle_hooks"
+_own_installs = 0
 
 
 def install(library_path: str | bytes) -> None:
-    """Puts the hooks in place, reporting to the libwhyidle.so at `library_path`."""
-    global _installed
-    if _installed is None:
-        _installed = Hooks(os.fsdecode(library_path))
-        _installed.install()
+    """Puts the hooks in place, reporting to the libwhyidle.so at `library_path`.
+
+    If they are in place already, through either copy of this module, the call is only counted.
+    """
+    global _own_installs
+    fresh = None if _SHARED in vars(sys) else Hooks(os.fsdecode(library_path))
+    hooks = vars(sys).setdefault(_SHARED, fresh)
+    hooks.users += 1
+    _own_installs += 1
+    if hooks is fresh:
+        hooks.install()
 
 
 def remove() -> None:
-    """Leaves torch and the interpreter as they were."""
-    global _installed
-    if _installed is not None:
-        _installed.remove()
-        _installed = None
+    """Undoes one install() of this copy. The last of all leaves the interpreter as it was."""
+    global _own_installs
+    if _own_installs:
+        _own_installs -= 1
+        hooks = vars(sys)[_SHARED]
+        hooks.users -= 1
+        if not hooks.users:
+            del vars(sys)[_SHARED]
+            hooks.remove()

@@ -42,6 +42,10 @@ class Outcome:
         """The lines in which whyidle says that something went wrong."""
         return [line for line in self.stderr.splitlines() if line.startswith("whyidle: ")]
 
+    def beside(self, folder):
+        """The outcome of a process of this job that wrote to another folder."""
+        return Outcome(self.status, self.stdout, self.stderr, self.output.with_name(folder))
+
     def slices(self, name):
         events = json.loads((self.output / "trace.json").read_text())["traceEvents"]
         return [event for event in events if event["ph"] == "X" and event["name"] == name]

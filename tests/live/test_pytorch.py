@@ -1,6 +1,7 @@
 """Unmodified PyTorch jobs get the right steps and the right cause."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -38,20 +39,28 @@ def test_a_planted_fault_is_the_verdict(bench, way, fault, kernel_us, cause):
     assert outcome.stderr.count("Simulated GPU") == 1
 
 
+def loader_name(workers, prefetch, batch_size):
+    """In a job with so many ranks that each has one core."""
+    return (
+        f"DataLoader(num_workers={workers}, prefetch_factor={prefetch}, persistent_workers=False, "
+        f"pin_memory=False, batch_size={batch_size}, cpus=1)"
+    )
+
+
 @pytest.fixture(scope="module")
 def hooked(shared_bench):
-    log = shared_bench.folder / "truth.tsv"
-    return shared_bench.profile("preload", shared_bench.python("torch_hooks.py"), SIMGPU_LOG=log)
+    command, log = shared_bench.python("torch_hooks.py"), shared_bench.folder / "truth.tsv"
+    return shared_bench.profile("preload", command, SIMGPU_LOG=log, LOCAL_WORLD_SIZE=os.cpu_count())
 
 
 @pytest.mark.parametrize(
     ("name", "count"),
     [
-        ("DataLoader start", 3),
-        ("DataLoader fetch", 4 + 1),  # The last call finds the epoch's end.
-        ("DataLoader first batch", 2),
-        ("DataLoader wait", 2 * (2 + 1)),
-        ("Optimizer.step", 4 + 6 + 2 + 1 + 2),
+        # An epoch's start, its batches, and the call that finds its end.
+        (loader_name(0, None, 1), 1 + 4 + 1),
+        (loader_name(1, 2, 1), 2 * (1 + 3 + 1)),
+        ("Optimizer.step#Nested(fused=False)", 4 + 6),
+        ("Optimizer.step#SGD(fused=False)", 2 + 1 + 2),
         ("Optimizer.step (skipped)", 1),
         ("torch.save", 1),
         ("torch.load", 1),

@@ -42,5 +42,5 @@ def whyidle_leftovers():
 
 if "--expect-hooks" in sys.argv:
     assert whyidle_leftovers() == 6
-    sys.modules["_whyidle_hooks"].remove()
+    sys.modules["_whyidle_embedded._hooks"].remove()
 assert whyidle_leftovers() == 0

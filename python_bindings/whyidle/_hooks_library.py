@@ -1,0 +1,45 @@
+"""The functions of libwhyidle.so through which the hooks report. See hooks_host.cpp."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any, Callable
+
+# The values of EventKind, in lib/events/event.hpp.
+OPTIMIZER = 65
+LOADER_FETCH = 66
+LOADER_WORKERS = 67
+LOADER_STARTUP = 68
+CHECKPOINT_SAVE = 69
+CHECKPOINT_LOAD = 70
+COMPILE = 72
+
+
+class Library:
+    def __init__(self, path: str) -> None:
+        # PyDLL keeps the GIL: letting go of it would cost far more than these calls do.
+        library = ctypes.PyDLL(path)
+
+        def declare(name: str, result: Any, *arguments: Any) -> Any:
+            function = getattr(library, "whyidle_" + name)
+            function.restype, function.argtypes = result, arguments
+            return function
+
+        span, number, text = ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p
+        self.begin: Callable[[int, bytes, int], int] = declare(
+            "span_begin", span, number, text, ctypes.c_uint64
+        )
+        self.begin_call_site: Callable[[], int] = declare("call_site_begin", span)
+        self.end: Callable[[int], None] = declare("span_end", None, span)
+        self.set_watched = declare("set_watched", None, number, number)
+        self.on_gc = declare("on_gc", None, ctypes.c_wchar_p, ctypes.py_object)
+        self.yield_to_profiler = declare("yield_to_profiler", None)
+        self.start_lines = declare("start_lines", None, number, text, text)
+        self.stop_lines = declare("stop_lines", None)
+        self.sample_this_thread = declare("sample_this_thread", None)
+
+    def silence(self) -> None:
+        """A wrapper that the job has kept a reference to, or wrapped in turn, goes on unseen."""
+        self.begin = lambda kind, name, detail: 0
+        self.begin_call_site = lambda: 0
+        self.yield_to_profiler = lambda: None

@@ -1,0 +1,141 @@
+"""Reports a DataLoader's waits, in spans whose name holds the loader's settings."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from typing import Any, NamedTuple
+
+from ._hooks_cpus import CpuUse, cgroup_cores, cores_for
+from ._hooks_library import LOADER_FETCH, LOADER_STARTUP, LOADER_WORKERS, Library
+from ._hooks_patcher import Function, Patcher
+
+
+class Settings(NamedTuple):
+    num_workers: int
+    prefetch_factor: int | None
+    persistent_workers: bool
+    pin_memory: bool
+    batch_size: int | None
+
+
+def _settings(source: Any, prefix: str) -> Settings:
+    """Of a loader, or of its iterator, which has the same attributes behind an underscore."""
+
+    def read(name: str) -> Any:
+        return getattr(source, prefix + name, None)
+
+    workers = int(read("num_workers") or 0)
+    # The sampler knows the size also where the loader was given a batch_sampler, or is gone.
+    sampler = source._index_sampler if source._auto_collation else None
+    size = getattr(sampler, "batch_size", None)
+    return Settings(
+        workers,
+        read("prefetch_factor") if workers else None,
+        bool(read("persistent_workers")),
+        bool(read("pin_memory")),
+        size if isinstance(size, int) else None,
+    )
+
+
+class _Watch:
+    """What is known of one iterator."""
+
+    def __init__(self, settings: Settings, quota: int | None, pids: list[int]) -> None:
+        self.settings = settings
+        self._quota = quota
+        self._name_after(pids)
+        self.follow(pids)
+
+    def follow(self, pids: list[int]) -> None:
+        self._pids = pids
+        self._use = CpuUse(pids)
+        self._affinity_is_known = not pids
+
+    def _name_after(self, pids: list[int]) -> None:
+        fields = {**self.settings._asdict(), "cpus": cores_for(pids, self._quota)}
+        self.name = f"DataLoader({', '.join(f'{k}={v}' for k, v in fields.items())})".encode()
+
+    def next_span(self, batches_yielded: int) -> tuple[int, bytes, int]:
+        if not self.settings.num_workers:
+            return LOADER_FETCH, self.name, 0
+        # A worker_init_fn may pin its worker. It has run once that worker has sent a batch.
+        if not self._affinity_is_known and batches_yielded >= len(self._pids):
+            self._affinity_is_known = True
+            self._name_after(self._pids)
+        if not batches_yielded:
+            return LOADER_STARTUP, self.name, 0
+        percent = self._use.percent()
+        return LOADER_WORKERS, self.name, 0 if percent is None else 1 + percent
+
+
+def _worker_pids(iterator: Any) -> list[int]:
+    return [worker.pid for worker in getattr(iterator, "_workers", ())]
+
+
+class LoaderHooks:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._quota = cgroup_cores()
+        # By iterator, and by loader that of its last epoch.
+        self._watches: weakref.WeakKeyDictionary[Any, _Watch] = weakref.WeakKeyDictionary()
+
+    def patch(self, patcher: Patcher, module: Any) -> None:
+        patcher.wrap(module.DataLoader, "__iter__", self._wrap_iter)
+        patcher.wrap(module._BaseDataLoaderIter, "__next__", self._wrap_next)
+
+    def _watch_for_epoch(self, loader: Any) -> _Watch | None:
+        try:
+            watch = _Watch(_settings(loader, ""), self._quota, [])
+            last = self._watches.get(loader)
+            if last is not None and last.settings == watch.settings:
+                watch.name = last.name  # It knows the cores of workers that have yet to start.
+            self._watches[loader] = watch
+        except Exception:
+            return None
+        return watch
+
+    def _next_span(self, iterator: Any) -> tuple[int, bytes, int]:
+        try:
+            watch = self._watches.get(iterator)
+            if watch is None:
+                watch = _Watch(_settings(iterator, "_"), self._quota, _worker_pids(iterator))
+                self._watches[iterator] = watch
+            return watch.next_span(iterator._num_yielded)
+        except Exception:
+            kind = LOADER_WORKERS if getattr(iterator, "_num_workers", 0) else LOADER_FETCH
+            return kind, b"DataLoader", 0
+
+    def _wrap_iter(self, original: Function) -> Function:
+        library = self._library
+
+        def __iter__(loader: Any) -> Any:
+            watch = self._watch_for_epoch(loader)
+            site = library.begin_call_site()
+            span = library.begin(LOADER_STARTUP, watch.name if watch else b"DataLoader", 0)
+            try:
+                iterator = original(loader)
+            finally:
+                library.end(span)
+                library.end(site)
+            if watch:
+                with contextlib.suppress(Exception):
+                    watch.follow(_worker_pids(iterator))
+                    self._watches[iterator] = watch
+            return iterator
+
+        return __iter__
+
+    def _wrap_next(self, original: Function) -> Function:
+        library = self._library
+
+        def __next__(iterator: Any) -> Any:
+            site = library.begin_call_site()
+            span = library.begin(*self._next_span(iterator))
+            try:
+                return original(iterator)
+            finally:
+                library.end(span)
+                library.end(site)
+
+        return __next__

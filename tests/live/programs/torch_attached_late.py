@@ -1,0 +1,77 @@
+"""Puts the hooks into a job that is under way, twice: torch_attached_late.py LIBWHYIDLE PACKAGE
+
+Prints the CPU use that was reported for workers that compute, and for workers that sleep.
+"""
+
+import ctypes
+import importlib
+import os
+import sys
+import time
+import types
+
+import torch
+import torch.distributed.checkpoint as dcp
+from safetensors.torch import load_file, save_model
+from safetensors.torch import save_file as write_tensors
+from torch.distributed.checkpoint import async_save
+from torch.utils.data import DataLoader
+
+library, package_folder = sys.argv[1:]
+model = torch.nn.Linear(4, 4).cuda()
+optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+pinned = {"worker_init_fn": lambda _: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
+under_way = iter(DataLoader(range(15), batch_size=5, num_workers=1, prefetch_factor=3, **pinned))
+next(under_way)
+
+
+def train():
+    model(torch.ones(4, device="cuda")).sum().backward()
+    optimizer.step()
+
+
+# The package's copy of the hooks, without the rest of the package.
+sys.modules["package"] = types.ModuleType("package")
+sys.modules["package"].__path__ = [package_folder]
+package = importlib.import_module("package._hooks")
+plain_save = write_tensors.__code__
+
+package.install(library)
+ctypes.PyDLL(library).whyidle_attach_python()
+package.install(library)
+train()
+for _ in range(3):  # Once too often.
+    package.remove()
+
+for _ in under_way:
+    train()
+write_tensors(model.state_dict(), "a.safetensors")  # save_file
+save_model(model, "b.safetensors")
+load_file("a.safetensors")
+dcp.save(model.state_dict(), checkpoint_id="sharded")
+dcp.load(model.state_dict(), checkpoint_id="sharded")
+async_save(model.state_dict(), checkpoint_id="sharded").result()
+train()
+
+
+def compute(batch):
+    until = time.monotonic() + 0.1
+    while time.monotonic() < until:
+        pass
+
+
+def reported_cpu_use(collate):
+    reporter, details = sys._whyidle_hooks._library, []
+    begin = reporter.begin
+    reporter.begin = lambda *span: details.append(span[2]) or begin(*span)
+    list(DataLoader(range(20), collate_fn=collate, num_workers=2, **pinned))
+    reporter.begin = begin
+    return details[-2]
+
+
+print(reported_cpu_use(compute), reported_cpu_use(lambda batch: time.sleep(0.1)))
+train()
+torch.cuda.synchronize()
+
+sys.modules["_whyidle_embedded._hooks"].remove()
+assert write_tensors.__code__ is plain_save

@@ -1,0 +1,107 @@
+"""Gaps name the line of the user's that caused them."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from checks import check_chrome_trace, check_report, load_chrome_trace
+
+TRAIN = Path(__file__).parents[2] / "examples" / "pytorch" / "train.py"
+LINES_JOB = Path(__file__).parent / "programs" / "lines_job.py"
+STEPS = 12
+# By the example's switch: the reason, the text of the line, and its function.
+FAULTS = {
+    "slow-loader": ("data_loader.fetch", "in enumerate(loader)", "main"),
+    "slow-iterator": ("data_loader.fetch", "time.sleep(self.delay_s)", "__getitem__"),
+    "slow-logging": ("host_launch.host_code", "subprocess.run(", "log_to_dashboard"),
+    "syncs": ("host_launch.sync", "if activations.isinf()", "count_overflows"),
+    "empty-cache": ("host_launch.allocator", "torch.cuda.empty_cache()", "main"),
+    "big-copies": ("transfer.h2d_pageable", "table.cuda()", "main"),
+    "checkpoints": ("checkpoint.save", "torch.save(", "main"),
+}
+
+
+def place(file, text, function):
+    lines = file.read_text(encoding="utf-8").splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if text in line]
+    return f"{file}:{number} ({function})"
+
+
+def sites(report):
+    """By reason and location, largest first."""
+    (device,) = report["devices"]
+    return {(f"{s['cause']}.{s['reason']}", s["location"]): s for s in device["sites"]}
+
+
+@pytest.fixture(scope="module")
+def example(shared_bench):
+    command = shared_bench.python("example_faults.py", TRAIN, STEPS, "gc", *FAULTS)
+    return shared_bench.profile("preload", command)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_found_on_its_line(example, fault):
+    reason, text, function = FAULTS[fault]
+    outcome = example.beside(fault)
+    locations = [location for found, location in sites(outcome.report) if found == reason]
+    # What empty_cache() frees costs as much to allocate again.
+    assert place(TRAIN, text, function) in locations[: 2 if fault == "empty-cache" else 1]
+    assert outcome.report["verdict"]["cause"] == reason.split(".")[0]
+    check_report(outcome.report)
+    check_chrome_trace(load_chrome_trace(outcome.output / "trace.json"))
+
+
+def test_syncs_in_32_layers_are_one_site_with_32_a_step(example):
+    outcome = example.beside("syncs")
+    reason, text, function = FAULTS["syncs"]
+    steady_steps = sum(not step["warmup"] for step in outcome.device["steps"])
+    site = sites(outcome.report)[reason, place(TRAIN, text, function)]
+    # A job that loses its core after a sync has that sync's gap cut in two.
+    assert site["count"] / steady_steps == pytest.approx(32, abs=3)
+    assert site["gap_ns"] > 0.9 * outcome.device["steady"]["reasons_ns"][reason]
+
+
+def test_an_iterators_wait_is_the_loaders_as_a_whole(example):
+    device = example.beside("slow-iterator").device
+    waits_ns = [step["gaps_ns"]["data_loader"] for step in device["steps"][1:]]
+    assert min(waits_ns) > 40e6
+    assert device["visibility"]["data_loader"] == "observed"
+
+
+@pytest.mark.parametrize(
+    ("job", "reason"), [("gc", "gc"), ("slow-logging", "host_code"), ("busy-thread", "host_code")]
+)
+def test_a_stalled_host_is_not_taken_for_the_loader(example, job, reason):
+    verdict = example.beside(job).report["verdict"]
+    assert (verdict["cause"], verdict["reason"]) == ("host_launch", reason)
+
+
+def find_python(version):
+    """On the PATH, or among pyenv's."""
+    installed = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
+    for python in filter(None, [*installed, shutil.which(f"python{version}")]):
+        if subprocess.run([python, "-c", ""], capture_output=True).returncode == 0:
+            return python
+    if sys.version.startswith(f"{version}."):
+        return sys.executable
+    return pytest.skip(f"no Python {version}")
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.10", "3.11", "3.12", "3.13"])
+def test_lines_are_read_in_every_python(bench, version):
+    outcome = bench.profile("preload", [find_python(version), LINES_JOB, bench.library])
+    loader, host_code = "data_loader.fetch", "host_launch.host_code"
+    stalls = {
+        (loader, place(LINES_JOB, "# generator", "generate")),
+        (loader, place(LINES_JOB, "# next", "__next__")),
+        (host_code, place(LINES_JOB, "# context manager", "timer")),
+        (host_code, place(LINES_JOB, "# holds the GIL", "größe_計算")),
+        (host_code, place(LINES_JOB, "# standard library", "train")),
+        (host_code, "/generated/far.py:701 (far)"),
+    }
+    found = list(sites(outcome.report))
+    assert set(found[: len(stalls)]) == stalls
+    assert ("host_launch.sync", place(LINES_JOB, "# sync", "train")) in found
+    assert outcome.messages == []
