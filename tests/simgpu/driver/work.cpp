@@ -1,5 +1,6 @@
-// libcuda: modules, launches, memory, streams and events.
+// libcuda: modules, launches, memory, streams, events and graphs.
 #include "core/call.hpp"
+#include "core/graphs.hpp"
 #include "core/hardware.hpp"
 #include "core/kernels.hpp"
 #include "core/memory.hpp"
@@ -199,6 +200,24 @@ CUresult cuEventQuery(CUevent event) {
 CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) {
   return context_call(DRIVER_ID(cuEventElapsedTime_v2),
                       [&] { return elapsed_ms(milliseconds, first, second); });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  return context_call(DRIVER_ID(cuStreamBeginCapture_v2), [&] { return begin_capture(stream); });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return context_call(DRIVER_ID(cuStreamEndCapture), [&] { return end_capture(stream, graph); });
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
+                                     unsigned long long /*flags*/) {
+  return context_call(DRIVER_ID(cuGraphInstantiateWithFlags),
+                      [&] { *executable = instantiate_graph(graph); });
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return context_call(DRIVER_ID(cuGraphLaunch), [&] { launch_graph(executable, stream); });
 }
 
 // A program that looks entry points up by name may ask for the forms without "_v2".
