@@ -1,0 +1,3 @@
+whyidle_library(probes probes.cpp workloads.cpp)
+target_compile_definitions(whyidle_probes INTERFACE WHYIDLE_HAS_PROBES)
+target_link_libraries(whyidle_probes PUBLIC whyidle_doctor whyidle_cupti)

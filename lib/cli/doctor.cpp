@@ -1,0 +1,141 @@
+// `whyidle doctor`: checks that live capture can work here, and that it gives the right answers.
+#include <fmt/core.h>
+
+#include <charconv>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <memory>
+#include <string>
+
+#include "cli/verb.hpp"
+#include "doctor/checkup.hpp"
+#include "doctor/selftest.hpp"
+#include "events/text.hpp"
+#include "whyidle/error.hpp"
+
+#ifdef WHYIDLE_HAS_PROBES
+#include "cupti_hooks/probes/probes.hpp"
+#endif
+
+namespace whyidle {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct DoctorArguments {
+  bool selftest = false;
+  std::string output;
+  std::string python;
+  std::string timeout_s = "90";
+  std::string probe;
+};
+
+int answer_probe([[maybe_unused]] const doctor::Facts& request) {
+  doctor::Facts answer;
+#ifdef WHYIDLE_HAS_PROBES
+  try {
+    probes::run_probe(request, answer);
+  } catch (const std::exception& error) {
+    answer.set("error", error.what());
+  }
+#else
+  answer.set("error", "this whyidle was built without live capture");
+#endif
+  std::cout << answer.lines() << std::flush;
+  return answer.has("error") ? 1 : 0;
+}
+
+std::chrono::seconds parse_timeout(std::string_view text) {
+  int seconds = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+  if (error != std::errc() || end != text.end() || seconds < 1) {
+    throw Error(ErrorCode::usage, "--timeout: expected a whole number of seconds, at least 1");
+  }
+  return std::chrono::seconds(seconds);
+}
+
+/// Where it should be. Whether it is there is one of the checks.
+fs::path expected_preload() {
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  const fs::path in_lib64 = prefix / "lib64/libwhyidle_preload.so";
+  return fs::exists(in_lib64) ? in_lib64 : prefix / "lib/libwhyidle_preload.so";
+}
+
+void make_empty_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    throw Error(ErrorCode::io, fmt::format("cannot make {}: {}", folder.string(), error.message()));
+  }
+  // An earlier self-test's captures would be taken for this one's.
+  if (!fs::is_empty(folder)) {
+    throw Error(ErrorCode::usage, fmt::format("--output: {} is not empty", folder.string()));
+  }
+}
+
+void save(const fs::path& path, const std::string& text) {
+  if (std::ofstream file(path); !(file << text << std::flush)) {
+    throw Error(ErrorCode::io, fmt::format("cannot write {}", path.string()));
+  }
+}
+
+int examine(const DoctorArguments& arguments) {
+  const doctor::Children children(expected_preload(), parse_timeout(arguments.timeout_s));
+  const fs::path output = arguments.output;
+  if (!output.empty()) {
+    make_empty_folder(output);
+  }
+  doctor::Chart chart(std::cout);
+  doctor::Machine machine;
+  doctor::check_libraries(children, chart);
+#ifdef WHYIDLE_HAS_PROBES
+  doctor::check_driver(children, machine, chart);
+  doctor::check_rivals(chart);
+  doctor::check_python(children, arguments.python, machine, chart);
+  doctor::check_cupti(children, machine, chart);
+#endif
+
+  if (chart.has_failure()) {
+    std::cout << "\nLive capture cannot work here"
+              << (arguments.selftest ? ", so no self-test" : "")
+              << ". `whyidle analyze` needs none of this.\n";
+  } else if (arguments.selftest) {
+    const std::string device = printable(machine.device);
+    std::cout << "\nSelf-test on " << device << '\n' << std::flush;
+    doctor::run_selftest(children, machine, output, chart);
+    std::cout << "\nThe self-test " << (chart.has_failure() ? "failed" : "passed") << " on "
+              << device << ".\n";
+  } else {
+    std::cout << "\nLive capture can work here. To try it: whyidle doctor --selftest\n";
+  }
+  if (!output.empty()) {
+    save(output / "doctor.json", chart.json(machine.device));
+  }
+  return chart.has_failure() ? 1 : 0;
+}
+
+}  // namespace
+
+Verb doctor_verb() {
+  const auto arguments = std::make_shared<DoctorArguments>();
+  return {
+      .name = "doctor",
+      .help = "Check the driver, CUPTI, other profilers and Python, and say how to mend them",
+      .arguments = {{"--selftest", "", "Also record workloads with planted faults on the GPU",
+                     &arguments->selftest},
+                    {"--output", "DIR", "A new folder for doctor.json and the self-test's captures",
+                     &arguments->output},
+                    {"--python", "PATH", "The Python to check (default: the one on PATH)",
+                     &arguments->python},
+                    {"--timeout", "SECONDS", "How long any one check may take (default 90)",
+                     &arguments->timeout_s},
+                    {"--probe", "REQUEST", "How doctor starts its own child processes",
+                     &arguments->probe}},
+      .run = [arguments] {
+        return arguments->probe.empty() ? examine(*arguments)
+                                        : answer_probe(doctor::Facts(arguments->probe));
+      }};
+}
+
+}  // namespace whyidle

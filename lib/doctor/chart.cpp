@@ -1,0 +1,55 @@
+#include "doctor/chart.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ostream>
+#include <utility>
+
+#include "events/text.hpp"
+#include "report/json_text.hpp"
+
+namespace whyidle::doctor {
+namespace {
+
+std::string_view name_of(Status status) {
+  constexpr std::array<std::string_view, 3> kNames{"ok", "warn", "FAIL"};
+  return kNames[static_cast<std::size_t>(status)];
+}
+
+}  // namespace
+
+void Chart::add(Check check) {
+  constexpr const char* kLine = "{:<4}  {:<12}  {}\n";
+  out_ << fmt::format(kLine, name_of(check.status), check.name, printable(check.text));
+  if (!check.fix.empty()) {
+    out_ << fmt::format(kLine, "", "", "Fix: " + printable(check.fix));
+  }
+  out_.flush();
+  checks_.push_back(std::move(check));
+}
+
+bool Chart::has_failure() const {
+  return std::ranges::any_of(checks_,
+                             [](const Check& check) { return check.status == Status::failure; });
+}
+
+std::string Chart::json(const std::string& device) const {
+  std::string checks;
+  for (const Check& check : checks_) {
+    std::string figures;
+    for (const auto& [name, value] : check.figures) {
+      figures += fmt::format("{}{}: {}", figures.empty() ? "" : ", ", json_string(name), value);
+    }
+    checks += fmt::format(
+        R"({}  {{"name": {}, "status": "{}", "text": {}, "fix": {}, "figures": {{{}}}}})",
+        checks.empty() ? "" : ",\n", json_string(check.name), name_of(check.status),
+        json_string(check.text), json_string(check.fix), figures);
+  }
+  return fmt::format(
+      "{{\"producer\": \"whyidle {}\", \"device\": {}, \"passed\": {}, \"checks\": [\n{}\n]}}\n",
+      WHYIDLE_VERSION, device.empty() ? "null" : json_string(device), !has_failure(), checks);
+}
+
+}  // namespace whyidle::doctor
