@@ -36,6 +36,7 @@ struct Shared {
   StackReader own_reader;
 
   std::atomic<bool> sampler_runs{false};
+  std::atomic<pthread_t> sampler{0};  // Until it is joined.
   std::atomic<Address> sampled_state{0};
   std::atomic<ThreadId> sampled_thread{0};
   /// A training loop may itself be written as a generator. Only iterators beyond these count.
@@ -147,17 +148,24 @@ void* run_sampler(void* /*unused*/) noexcept {
   return nullptr;
 }
 
+void join_sampler(Shared& state) {
+  if (const pthread_t thread = state.sampler.exchange(0); thread != 0) {
+    pthread_join(thread, nullptr);
+  }
+}
+
 void start_sampler(Shared& state) {
   if (state.sampler_runs.load(std::memory_order_relaxed) || state.sampler_runs.exchange(true)) {
     return;
   }
+  join_sampler(state);  // That of an earlier recording, which has ended.
   // The thread inherits this mask, so the job's signals never reach it.
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   if (pthread_t thread{}; pthread_create(&thread, nullptr, run_sampler, nullptr) == 0) {
-    pthread_detach(thread);
+    state.sampler = thread;
   }
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
@@ -209,10 +217,12 @@ Shared* make_shared_state(int hex_version, Folders folders) {
   if (!agrees) {
     return nullptr;
   }
-  // A child that was forked before CUDA started may record, and its one thread has a new id.
+  // A child has none of the other threads. One that was forked before CUDA started may record.
   pthread_atfork(nullptr, nullptr, [] {
     if (Shared* state = shared.load()) {
       state->sampled_thread = current_thread();
+      state->own_reader_is_taken = false;
+      state->sampler = 0;
     }
   });
   return new Shared(*interpreter, get_thread_state);
@@ -239,10 +249,10 @@ void start_lines(int hex_version, const char* standard_library, const char* own_
 void stop_lines() noexcept {
   if (Shared* state = shared.load()) {
     state->is_on = false;
-    // In a forked child the reader may be taken for good, but there marks are disabled.
-    while (state->own_reader_is_taken && marks::enabled()) {
+    while (state->own_reader_is_taken) {
       std::this_thread::yield();
     }
+    join_sampler(*state);
   }
 }
 

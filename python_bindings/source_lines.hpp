@@ -10,7 +10,7 @@ namespace whyidle::python {
 /// The caller holds the GIL. Does nothing unless this Python's stack can be read correctly.
 void start_lines(int hex_version, const char* standard_library, const char* own_folder) noexcept;
 
-/// Once this returns, no thread state is read unguarded.
+/// Once this returns, no stack is being read and the sampler is gone.
 void stop_lines() noexcept;
 
 /// Opens a span that names the calling thread's line. Any thread, with or without the GIL.

@@ -207,11 +207,11 @@ def install(library_path: str | bytes) -> None:
     If they are in place already, through either copy of this module, the call is only counted.
     """
     global _own_installs
-    fresh = None if _SHARED in vars(sys) else Hooks(os.fsdecode(library_path))
-    hooks = vars(sys).setdefault(_SHARED, fresh)
+    hooks = vars(sys).get(_SHARED) or Hooks(os.fsdecode(library_path))
+    vars(sys)[_SHARED] = hooks
     hooks.users += 1
     _own_installs += 1
-    if hooks is fresh:
+    if hooks.users == 1:
         hooks.install()
 
 

@@ -53,7 +53,7 @@ def _rebind_globals(replacements: dict[int, Function]) -> None:
     for module in list(sys.modules.values()) if replacements else ():
         if issubclass(type(module), ModuleType):
             # Asked in the usual way, a lazy module would load itself.
-            names = object.__getattribute__(module, "__dict__")
+            names = object.__getattribute__(module, "__dict__") or {}
             for name, value in list(names.items()):
                 if id(value) in replacements:
                     names[name] = replacements[id(value)]

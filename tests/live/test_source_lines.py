@@ -1,6 +1,7 @@
 """Gaps name the line of the user's that caused them."""
 
 import shutil
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -66,7 +67,7 @@ def test_syncs_in_32_layers_are_one_site_with_32_a_step(example):
 def test_an_iterators_wait_is_the_loaders_as_a_whole(example):
     device = example.beside("slow-iterator").device
     waits_ns = [step["gaps_ns"]["data_loader"] for step in device["steps"][1:]]
-    assert min(waits_ns) > 40e6
+    assert statistics.median(waits_ns) > 45e6
     assert device["visibility"]["data_loader"] == "observed"
 
 

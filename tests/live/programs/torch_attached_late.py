@@ -9,6 +9,7 @@ import os
 import sys
 import time
 import types
+from pathlib import Path
 
 import torch
 import torch.distributed.checkpoint as dcp
@@ -17,6 +18,7 @@ from safetensors.torch import save_file as write_tensors
 from torch.distributed.checkpoint import async_save
 from torch.utils.data import DataLoader
 
+TASKS = Path("/proc/self/task")
 library, package_folder = sys.argv[1:]
 model = torch.nn.Linear(4, 4).cuda()
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
@@ -45,7 +47,7 @@ for _ in range(3):  # Once too often.
 
 for _ in under_way:
     train()
-write_tensors(model.state_dict(), "a.safetensors")  # save_file
+write_tensors(model.state_dict(), "a.safetensors")
 save_model(model, "b.safetensors")
 load_file("a.safetensors")
 dcp.save(model.state_dict(), checkpoint_id="sharded")
@@ -73,5 +75,13 @@ print(reported_cpu_use(compute), reported_cpu_use(lambda batch: time.sleep(0.1))
 train()
 torch.cuda.synchronize()
 
+
+def is_sampler_running():
+    return any(name.read_text() == "whyidle-lines\n" for name in TASKS.glob("*/comm"))
+
+
+assert is_sampler_running()
 sys.modules["_whyidle_embedded._hooks"].remove()
+time.sleep(0.1)  # The kernel lists a thread for a moment after it is joined.
+assert not is_sampler_running()
 assert write_tensors.__code__ is plain_save
