@@ -1,17 +1,11 @@
 whyidle_library(cupti
   buffer_exchange.cpp call_table.cpp cupti_api.cpp cupti_locator.cpp cupti_source.cpp
-  record_layout_check.cpp records.cpp timebase.cpp translator.cpp watermark.cpp)
+  own_library.cpp record_layout_check.cpp records.cpp timebase.cpp translator.cpp watermark.cpp)
 target_include_directories(whyidle_cupti PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(whyidle_cupti PUBLIC whyidle_recorder whyidle_cuda_headers ${CMAKE_DL_LIBS})
 
-# libwhyidle.so. Its exit handlers and NVTX's tables point into it, so it is never unloaded.
-set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-add_library(whyidle SHARED injection.cpp nvtx.cpp)
+target_sources(whyidle PRIVATE device.cpp injection.cpp nvtx.cpp)
 target_link_libraries(whyidle PRIVATE whyidle_cupti whyidle_python_hooks)
-target_link_options(whyidle PRIVATE
-  "LINKER:--version-script=${exports}" "LINKER:--exclude-libs,ALL" "LINKER:--as-needed"
-  "LINKER:-z,nodelete")
-set_target_properties(whyidle PROPERTIES LINK_DEPENDS "${exports}")
 
 # It enters every process of a job, so it needs nothing but libc.
 add_library(whyidle_preload SHARED preload.cpp)

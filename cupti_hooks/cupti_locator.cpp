@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cupti_hooks/own_library.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle::cupti {
@@ -69,6 +70,10 @@ std::vector<fs::path> likely_folders(const std::optional<fs::path>& runtime) {
                beside / "../extras/CUPTI/lib64",         // a toolkit's lib64
                beside / "../../../extras/CUPTI/lib64"};  // a toolkit's targets/ARCH/lib
   }
+  // From our own wheel, before the job has imported the framework that would load them.
+  const fs::path wheels = own_library_path().parent_path() / "../../nvidia";
+  folders.push_back(wheels / "cu13/lib");
+  folders.push_back(wheels / "cuda_cupti/lib");
   folders.emplace_back();
   for (const char* root : {static_cast<const char*>(std::getenv("CUDA_HOME")),
                            static_cast<const char*>(std::getenv("CUDA_PATH")), "/usr/local/cuda"}) {

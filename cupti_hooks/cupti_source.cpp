@@ -145,7 +145,7 @@ class CuptiSource final : public DeviceSource {
 
   Progress collect(Recording& recording, EventSink& sink) override {
     const Watermark::Position position = flush(0, recording, sink);
-    return {position.watermark_ns, position.settled_ns, state_.is_dead};
+    return {position.watermark_ns, position.settled_ns, oldest_loan_ns_, state_.is_dead};
   }
 
   void stop(Recording& recording, EventSink& sink) override {

@@ -5,45 +5,44 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <utility>
 
 #include "cupti_hooks/cupti_source.hpp"
+#include "cupti_hooks/own_library.hpp"
 #include "python_bindings/hooks_host.hpp"
 #include "recorder/message.hpp"
 #include "recorder/recorder.hpp"
+#include "recorder/run_folder.hpp"
 #include "recorder/run_report.hpp"
+#include "whyidle/error.hpp"
 #include "whyidle/export.hpp"
 
 namespace whyidle {
 namespace {
-
-void finish() noexcept {
-  try {
-    recorder::stop();
-  } catch (const std::exception& error) {
-    say("the recording could not be finished: ", error.what());
-  }
-}
 
 /// Python's own exit handlers are the only ones that run after an uncaught KeyboardInterrupt.
 void finish_with_python() {
   auto* is_initialized = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "Py_IsInitialized"));
   auto* at_exit = reinterpret_cast<int (*)(void (*)())>(dlsym(RTLD_DEFAULT, "Py_AtExit"));
   if (is_initialized != nullptr && at_exit != nullptr && is_initialized() != 0) {
-    at_exit(finish);
+    at_exit(recorder::finish_all);
   }
 }
 
 void start() {
   if (python::has_yielded_to_profiler()) {
-    say("not recording this process: torch.profiler has CUPTI");
-    return;
+    throw Error(ErrorCode::unavailable, "torch.profiler has CUPTI");
   }
-  recorder::start({.options = options_from_environment(),
+  Options options = options_from_environment();
+  if (options.output.empty()) {
+    options.output = kDefaultOutput;
+  }
+  recorder::start({.options = std::move(options),
                    .analysis = {.timeline_limit = kRunTimelineLimit},
-                   .publish = true,
+                   .is_whole_run = true,
                    .start_source = cupti::start_source});
   // Registered after CUPTI's and the driver's handlers, and so run while both still work.
-  std::atexit(finish);
+  std::atexit(recorder::finish_all);
   finish_with_python();
 }
 
@@ -51,6 +50,9 @@ void start() {
 }  // namespace whyidle
 
 extern "C" WHYIDLE_API int InitializeInjection() noexcept {
+  if (void* earlier = whyidle::entry_of_earlier_copy("InitializeInjection")) {
+    return reinterpret_cast<decltype(&InitializeInjection)>(earlier)();
+  }
   static std::atomic<bool> was_called{false};
   try {
     if (!was_called.exchange(true)) {
@@ -58,6 +60,7 @@ extern "C" WHYIDLE_API int InitializeInjection() noexcept {
     }
   } catch (const std::exception& error) {
     whyidle::say("not recording this process: ", error.what());
+    whyidle::tell_launcher(error.what());
   }
   return 1;  // Anything else could make cuInit fail.
 }

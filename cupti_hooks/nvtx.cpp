@@ -9,6 +9,7 @@
 #include <functional>
 #include <string_view>
 
+#include "cupti_hooks/own_library.hpp"
 #include "events/classify.hpp"
 #include "recorder/marks.hpp"
 #include "whyidle/export.hpp"
@@ -82,6 +83,7 @@ class RangeStack {
         return span;
       }
     }
+    marks::end_nothing();
     return 0;
   }
 
@@ -114,11 +116,13 @@ void end(nvtxRangeId_t range) noexcept {
   marks::end(range);
 }
 
-/// An instant says nothing about a gap, unless it marks a step.
+/// An instant says nothing about a gap, but its name may be the one that the user gives to steps.
 template <typename Message>
 void mark(Message message) noexcept {
-  if (const Name name(message); classify_range(name.text()) == EventKind::step) {
-    marks::instant(EventKind::step, name.text());
+  if (marks::enabled()) {
+    const Name name(message);
+    const bool is_step = classify_range(name.text()) == EventKind::step;
+    marks::instant(is_step ? EventKind::step : EventKind::range, name.text());
   }
 }
 
@@ -253,6 +257,9 @@ void fill_payload_extension(const ExtensionModule& module) {
 }  // namespace whyidle
 
 extern "C" WHYIDLE_API int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) noexcept {
+  if (void* earlier = whyidle::entry_of_earlier_copy("InitializeInjectionNvtx2")) {
+    return reinterpret_cast<decltype(&InitializeInjectionNvtx2)>(earlier)(get_table);
+  }
   const auto* callbacks =
       static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));
   if (callbacks == nullptr) {
@@ -264,6 +271,9 @@ extern "C" WHYIDLE_API int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get
 }
 
 extern "C" WHYIDLE_API int InitializeInjectionNvtxExtension(void* module) noexcept {
+  if (void* earlier = whyidle::entry_of_earlier_copy("InitializeInjectionNvtxExtension")) {
+    return reinterpret_cast<decltype(&InitializeInjectionNvtxExtension)>(earlier)(module);
+  }
   whyidle::fill_payload_extension(*static_cast<const whyidle::ExtensionModule*>(module));
   return 1;
 }

@@ -9,6 +9,8 @@
 
 namespace {
 
+constexpr const char* kLibraryName = "libwhyidle.so";
+
 std::array<char, PATH_MAX> library_path;
 
 template <typename Function>
@@ -17,7 +19,6 @@ Function* find(void* where, const char* name) {
 }
 
 bool find_library() {
-  constexpr const char* kName = "libwhyidle.so";
   Dl_info self{};
   if (dladdr(library_path.data(), &self) == 0 ||
       realpath(self.dli_fname, library_path.data()) == nullptr) {
@@ -25,10 +26,10 @@ bool find_library() {
   }
   // It fits, since our own name is longer, unless the file has been renamed.
   char* name = std::strrchr(library_path.data(), '/') + 1;
-  if (name + std::strlen(kName) >= library_path.end()) {
+  if (name + std::strlen(kLibraryName) >= library_path.end()) {
     return false;
   }
-  std::memcpy(name, kName, std::strlen(kName) + 1);
+  std::memcpy(name, kLibraryName, std::strlen(kLibraryName) + 1);
   return true;
 }
 
@@ -57,7 +58,10 @@ int on_python_event(const char* event, void* /*arguments*/, void* /*data*/) {
     return 0;
   }
   is_attached = true;
-  if (void* library = dlopen(library_path.data(), RTLD_LAZY | RTLD_LOCAL)) {
+  // A copy that the job has loaded, from a wheel, is the one that records.
+  void* library = dlopen(kLibraryName, RTLD_LAZY | RTLD_NOLOAD);
+  library = library != nullptr ? library : dlopen(library_path.data(), RTLD_LAZY | RTLD_LOCAL);
+  if (library != nullptr) {
     if (auto* attach = find<void()>(library, "whyidle_attach_python")) {
       attach();
     }

@@ -29,7 +29,7 @@ const Call* find_call(const CallTable& calls, const Record& record) {
 }
 
 void warn_of_drops(Recording& recording, std::int64_t count) {
-  recording.warn("dropped_records", "Some of CUPTI's records were dropped.", count);
+  recording.warn("dropped_records", "CUPTI dropped a record.", count);
 }
 
 }  // namespace
@@ -85,8 +85,8 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
     }
   }
 
-  recording.warn("zero_timestamps", "CUPTI gave records without their times.", zeroed);
-  recording.warn("bad_timestamps", "CUPTI gave records with impossible times.", out_of_range);
+  recording.warn("zero_timestamps", "CUPTI gave a record without its times.", zeroed);
+  recording.warn("bad_timestamps", "CUPTI gave a record with impossible times.", out_of_range);
   warn_of_drops(recording, batch.lost);
   if (lost_call || batch.lost > 0) {
     add_loss(std::min(batch.requested_ns, settled_ns_), batch.completed_ns, sink);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "analysis/timeline.hpp"
@@ -16,5 +19,17 @@ struct RankSummary {
   bool partial = false;
   Timeline timeline;
 };
+
+/// Leaves a warning with this code once if every rank has it, and otherwise removes it.
+inline void keep_if_shared_by_all(std::span<RankSummary> ranks, std::string_view code) {
+  for (RankSummary& rank : ranks) {
+    std::erase_if(rank.warnings, [&](const Warning& warning) {
+      const auto has_it = [&](const RankSummary& other) {
+        return &other == &rank || std::ranges::count(other.warnings, warning) > 0;
+      };
+      return warning.code == code && (&rank != ranks.data() || !std::ranges::all_of(ranks, has_it));
+    });
+  }
+}
 
 }  // namespace whyidle

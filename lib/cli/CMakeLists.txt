@@ -1,5 +1,10 @@
-add_executable(whyidle_cli analyze.cpp job.cpp main.cpp run.cpp)
+add_executable(whyidle_cli analyze.cpp doctor.cpp job.cpp main.cpp option_flags.cpp preload_path.cpp run.cpp)
 set_target_properties(whyidle_cli PROPERTIES OUTPUT_NAME whyidle)
 target_compile_definitions(whyidle_cli PRIVATE WHYIDLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(whyidle_cli PRIVATE whyidle_import whyidle_report whyidle_run_folder CLI11::CLI11)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 is slow to optimize.
+target_link_libraries(whyidle_cli PRIVATE whyidle_doctor $<TARGET_NAME_IF_EXISTS:whyidle_probes>)
+
+file(RELATIVE_PATH libdir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set_source_files_properties(preload_path.cpp PROPERTIES
+  COMPILE_DEFINITIONS WHYIDLE_LIBDIR_FROM_BINDIR="${libdir}")

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "analysis/merge.hpp"
+#include "cli/option_flags.hpp"
 #include "cli/verb.hpp"
 #include "events/text.hpp"
 #include "import/import.hpp"
@@ -17,13 +18,11 @@
 namespace whyidle {
 namespace {
 
-/// About as many events as chrome://tracing opens with ease.
-constexpr std::size_t kTimelineLimit = 600'000;
-
 struct Request {
   std::vector<std::string> paths;
   std::string json;
   std::string chrome_trace;
+  OptionFlags flags;
 };
 
 void check_outputs(const Request& request) {
@@ -43,8 +42,8 @@ void check_outputs(const Request& request) {
 int analyze(const Request& request) {
   check_outputs(request);
   const std::vector<RankSummary> ranks =
-      analyze_paths({request.paths.begin(), request.paths.end()},
-                    {.timeline_limit = request.chrome_trace.empty() ? 0 : kTimelineLimit});
+      analyze_paths({request.paths.begin(), request.paths.end()}, request.flags.choose(),
+                    {.timeline_limit = request.chrome_trace.empty() ? 0 : kImportTimelineLimit});
   const Report report = merge(ranks);
 
   const std::string summary = format_summary(report);
@@ -66,7 +65,7 @@ int analyze(const Request& request) {
 
 Verb analyze_verb() {
   const auto request = std::make_shared<Request>();
-  return {
+  Verb verb{
       "analyze",
       "Say why the GPU waited in a recording",
       {{"path", "PATH", "A run's folder, a capture, a PyTorch profiler trace, or a folder of them",
@@ -75,6 +74,8 @@ Verb analyze_verb() {
        {"--chrome-trace", "FILE", "Write a timeline for chrome://tracing or Perfetto",
         &request->chrome_trace}},
       [request] { return analyze(*request); }};
+  request->flags.declare(verb, true);
+  return verb;
 }
 
 }  // namespace whyidle

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "cli/preload_path.hpp"
 #include "cli/verb.hpp"
 #include "doctor/checkup.hpp"
 #include "doctor/selftest.hpp"
@@ -55,13 +56,6 @@ std::chrono::seconds parse_timeout(std::string_view text) {
   return std::chrono::seconds(seconds);
 }
 
-/// Where it should be. Whether it is there is one of the checks.
-fs::path expected_preload() {
-  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  const fs::path in_lib64 = prefix / "lib64/libwhyidle_preload.so";
-  return fs::exists(in_lib64) ? in_lib64 : prefix / "lib/libwhyidle_preload.so";
-}
-
 void make_empty_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -81,7 +75,7 @@ void save(const fs::path& path, const std::string& text) {
 }
 
 int examine(const DoctorArguments& arguments) {
-  const doctor::Children children(expected_preload(), parse_timeout(arguments.timeout_s));
+  const doctor::Children children(expected_preload_library(), parse_timeout(arguments.timeout_s));
   const fs::path output = arguments.output;
   if (!output.empty()) {
     make_empty_folder(output);

@@ -50,6 +50,8 @@ int dispatch(int argc, char** argv) {
   const std::vector<Verb> verbs{
       run_verb(),
       analyze_verb(),
+      doctor_verb(),
+      preload_path_verb(),
   };
 
   CLI::App app("Tells you why your GPU waited.", "whyidle");

@@ -4,19 +4,21 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "cli/job.hpp"
+#include "cli/option_flags.hpp"
+#include "cli/preload_path.hpp"
 #include "cli/verb.hpp"
 #include "events/text.hpp"
 #include "import/import.hpp"
 #include "recorder/options.hpp"
 #include "recorder/run_folder.hpp"
 #include "recorder/run_report.hpp"
-#include "whyidle/error.hpp"
 
 namespace whyidle {
 namespace {
@@ -24,36 +26,37 @@ namespace {
 namespace fs = std::filesystem;
 
 struct RunArguments {
-  std::vector<std::string> values{all_options().size()};  // Empty where the flag was not given.
+  OptionFlags flags;
   std::vector<std::string> command;
 };
 
-Options choose_options(const RunArguments& arguments) {
-  Options options = options_from_environment();
-  for (std::size_t i = 0; i < arguments.values.size(); ++i) {
-    const OptionInfo& option = all_options()[i];
-    try {
-      if (!arguments.values[i].empty()) {
-        option.set(options, arguments.values[i]);
-      }
-    } catch (const Error& error) {
-      throw Error(ErrorCode::usage, fmt::format("{}: {}", option.flag, error.what()));
+/// A temporary file, in which the job's processes say why they recorded nothing.
+class ProblemsFile {
+ public:
+  ProblemsFile() {
+    std::error_code ignored;
+    path_ = fs::temp_directory_path(ignored) / "whyidle-XXXXXX";
+    if (const int descriptor = mkstemp(path_.data()); descriptor >= 0) {
+      close(descriptor);
+      setenv(kProblemsVariable, fs::absolute(path_).c_str(), 1);
+    } else {
+      path_.clear();  // They print it as well.
     }
   }
-  return options;
-}
+  ProblemsFile(const ProblemsFile&) = delete;
+  ProblemsFile& operator=(const ProblemsFile&) = delete;
+  ~ProblemsFile() { unlink(path_.c_str()); }
 
-fs::path find_preload_library() {
-  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  for (const char* folder : {"lib", "lib64"}) {
-    if (fs::path library = prefix / folder / "libwhyidle_preload.so"; fs::exists(library)) {
-      return library;
-    }
+  [[nodiscard]] std::string first_line() const {
+    std::ifstream file(path_);
+    std::string line;
+    std::getline(file, line);
+    return line;
   }
-  throw Error(ErrorCode::unavailable,
-              fmt::format("libwhyidle_preload.so is not in {}", (prefix / "lib").string()),
-              "Build whyidle with live capture: ./dev build");
-}
+
+ private:
+  std::string path_;
+};
 
 void prepend(const char* variable, const std::string& entry) {
   const char* rest = std::getenv(variable);
@@ -72,7 +75,7 @@ void prepare_environment(Options options, const std::string& run) {
   }
   options.output = fs::absolute(options.output);  // The job may change its folder.
   for (const OptionInfo& option : all_options()) {
-    setenv(option.variable, option.get(options).c_str(), 1);
+    setenv(option.variable().c_str(), option.get(options).c_str(), 1);
   }
   setenv(kRunVariable, run.c_str(), 1);
 }
@@ -92,31 +95,38 @@ std::string why_nothing_was_recorded() {
       fs::path(injection).filename() != "libwhyidle.so") {
     return fmt::format("CUDA_INJECTION64_PATH names another tool, {}. Unset it.", injection);
   }
-  return "Unless a line above says why, the job ran nothing on a GPU, or started CUDA where "
+  return "The job ran nothing on a GPU, or started CUDA where "
          "LD_PRELOAD does not reach: in a container, on another host, or under sudo.";
 }
 
-void report_on(const fs::path& output, const std::string& run) {
+void report_on(Options options, const std::string& run, const std::string& problem) {
+  const fs::path& output = options.output;
   const std::vector<fs::path> captures = RunFolder(output).captures_of(run);
   if (!captures.empty()) {
-    const auto ranks = analyze_paths(captures, {.timeline_limit = kRunTimelineLimit});
+    // The captures have the steps and phases as the job's processes were told to name them.
+    options.step_range.clear();
+    options.phase.clear();
+    const auto ranks = analyze_paths(captures, options, {.timeline_limit = kRunTimelineLimit});
     std::cerr << write_run_report(captures.back().parent_path(), ranks);
+  } else if (!problem.empty()) {
+    std::cerr << "whyidle: nothing was recorded: " << printable(problem) << '\n';
   } else if (can_write_in(output)) {  // Otherwise the job has said so, and printed its summary.
     std::cerr << "whyidle: nothing was recorded. " << printable(why_nothing_was_recorded()) << '\n';
   }
 }
 
 int run(const RunArguments& arguments) {
-  const Options options = choose_options(arguments);
+  const Options options = arguments.flags.choose();
   const std::string run_id = new_run_id();
   prepare_environment(options, run_id);
+  const ProblemsFile problems;
   const JobResult job = run_job(arguments.command);
   if (!job.problem.empty()) {
     std::cerr << "whyidle: " << printable(job.problem) << '\n';
   }
   try {
     if (job.started) {
-      report_on(options.output, run_id);
+      report_on(options, run_id, problems.first_line());
     }
   } catch (const std::exception& error) {
     // Not rethrown: the exit status is the job's, whatever becomes of the report.
@@ -132,13 +142,7 @@ Verb run_verb() {
   Verb verb{.name = "run",
             .help = "Run a job, then say why its GPU waited: whyidle run -- python train.py",
             .run = [arguments] { return run(*arguments); }};
-  for (std::size_t i = 0; i < arguments->values.size(); ++i) {
-    const OptionInfo& option = all_options()[i];
-    verb.arguments.push_back(
-        {option.flag, option.value_name,
-         fmt::format("{} (or {}; default {})", option.help, option.variable, option.get({})),
-         &arguments->values[i]});
-  }
+  arguments->flags.declare(verb, false);
   verb.arguments.push_back(
       {"command", "", "The job and its arguments, after --", &arguments->command});
   return verb;

@@ -24,6 +24,8 @@ struct Verb {
 };
 
 Verb analyze_verb();
+Verb doctor_verb();
+Verb preload_path_verb();
 Verb run_verb();
 
 }  // namespace whyidle

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "capture_file/reader.hpp"
+#include "events/range_rules.hpp"
 #include "events/text.hpp"
 #include "import/input_file.hpp"
 #include "import/pytorch_trace.hpp"
@@ -57,7 +58,40 @@ Error unknown_format(const InputFile& file) {
   return {ErrorCode::bad_input, fmt::format("{} {}", file.name(), problem)};
 }
 
-RankSummary analyze_file(const fs::path& path, const AnalyzerOptions& options) {
+/// Applies the user's names for steps and phases on the way to the analyzer.
+class RuledSink final : public EventSink {
+ public:
+  RuledSink(RangeRules& rules, const NameTable& names, EventSink& next)
+      : rules_(rules), names_(names), next_(next) {}
+
+  void add(const Event& event) override {
+    Event ruled = event;
+    rules_.apply(ruled, names_);
+    next_.add(ruled);
+  }
+
+  void advance(Nanos watermark_ns) override { next_.advance(watermark_ns); }
+
+ private:
+  RangeRules& rules_;
+  const NameTable& names_;
+  EventSink& next_;
+};
+
+/// Why a file has nothing to report, with its first warning, which may name the file itself.
+Error without_work(const InputFile& file, const RankSummary& summary) {
+  std::string warning = summary.warnings.empty() ? "" : printable(summary.warnings.front().text);
+  if (warning.starts_with(file.name())) {
+    warning.replace(0, file.name().size(), "It");
+  }
+  return {ErrorCode::no_gpu_work,
+          fmt::format("{} {}", file.name(),
+                      summary.partial ? "is cut off before any step's GPU work"
+                                      : "holds no GPU work that belongs to a step"),
+          warning};
+}
+
+RankSummary analyze_file(const fs::path& path, RangeRules rules, const AnalyzerOptions& options) {
   InputFile file(path);
   const auto* const format =
       std::ranges::find_if(kFormats, [&](const Format& f) { return f.recognizes(file.head()); });
@@ -66,14 +100,16 @@ RankSummary analyze_file(const fs::path& path, const AnalyzerOptions& options) {
   }
   Recording recording;
   Analyzer analyzer(recording, options);
-  format->read(file, recording, analyzer);
+  RuledSink sink(rules, recording.names, analyzer);
+  format->read(file, recording, sink);
   RankSummary summary = analyzer.finish();
   if (summary.devices.empty()) {
-    throw Error(ErrorCode::no_gpu_work,
-                fmt::format("{} {}", file.name(),
-                            summary.partial ? "is cut off before any step's GPU work"
-                                            : "holds no GPU work that belongs to a step"),
-                summary.warnings.empty() ? "" : printable(summary.warnings.front().text));
+    throw without_work(file, summary);
+  }
+  for (const Warning& warning : rules.warnings()) {
+    if (std::ranges::count(summary.warnings, warning) == 0) {  // A capture may have it already.
+      summary.warnings.push_back(warning);
+    }
   }
   return summary;
 }
@@ -109,8 +145,9 @@ std::vector<fs::path> recordings_in(const fs::path& folder) {
 
 }  // namespace
 
-std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths,
-                                       const AnalyzerOptions& options) {
+std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const Options& options,
+                                       const AnalyzerOptions& analysis) {
+  const RangeRules rules(options);
   std::vector<fs::path> files;
   for (const fs::path& path : paths) {
     std::error_code error;
@@ -124,15 +161,15 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths,
     files.insert(files.end(), more.begin(), more.end());
   }
 
-  AnalyzerOptions each = options;
-  if (options.timeline_limit > 0 && !files.empty()) {
-    each.timeline_limit = std::max<std::size_t>(options.timeline_limit / files.size(), 2);
+  AnalyzerOptions each = analysis;
+  if (analysis.timeline_limit > 0 && !files.empty()) {
+    each.timeline_limit = std::max<std::size_t>(analysis.timeline_limit / files.size(), 2);
   }
   std::vector<RankSummary> ranks;
   std::vector<Error> failures;
   for (const fs::path& file : files) {
     try {
-      ranks.push_back(analyze_file(file, each));
+      ranks.push_back(analyze_file(file, rules, each));
     } catch (const Error& error) {
       failures.push_back(error);
     }
@@ -140,6 +177,7 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths,
   if (ranks.empty()) {
     throw failures.empty() ? Error(ErrorCode::usage, "no file was given") : failures.front();
   }
+  keep_if_shared_by_all(ranks, kUnmatchedName);
   for (const Error& failure : failures) {
     ranks.front().warnings.push_back(
         {"skipped_file", 1, fmt::format("Skipped: {}", failure.what())});

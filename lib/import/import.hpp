@@ -5,12 +5,17 @@
 
 #include "analysis/analyzer.hpp"
 #include "analysis/rank_summary.hpp"
+#include "whyidle/options.hpp"
 
 namespace whyidle {
+
+/// About as many events as chrome://tracing opens with ease.
+inline constexpr std::size_t kImportTimelineLimit = 600'000;
 
 /// Reads and analyzes each file, or each recording in each folder, whatever its format.
 /// One that cannot be used beside others that can becomes a warning; if none can, throws Error.
 std::vector<RankSummary> analyze_paths(const std::vector<std::filesystem::path>& paths,
-                                       const AnalyzerOptions& options);
+                                       const Options& options,
+                                       const AnalyzerOptions& analysis = {});
 
 }  // namespace whyidle

@@ -3,7 +3,7 @@ whyidle_library(run_folder options.cpp run_folder.cpp run_report.cpp)
 target_link_libraries(whyidle_run_folder PUBLIC whyidle_analysis whyidle_report)
 
 whyidle_library(recorder
-  capture_output.cpp clock.cpp marks.cpp message.cpp process.cpp publish.cpp recorder.cpp
-  session.cpp signal.cpp)
+  capture_output.cpp clock.cpp consumer.cpp feed.cpp marks.cpp message.cpp open_spans.cpp
+  process.cpp publish.cpp recorder.cpp signal.cpp stretch_filter.cpp worker.cpp)
 target_link_libraries(whyidle_recorder PUBLIC
   whyidle_run_folder whyidle_capture_file Threads::Threads)

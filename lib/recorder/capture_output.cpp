@@ -6,9 +6,9 @@
 
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "events/text.hpp"
-#include "recorder/message.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle {
@@ -26,13 +26,15 @@ struct stat status_of(int descriptor) {
 
 }  // namespace
 
-CaptureOutput::CaptureOutput(const Options& options, std::optional<int> rank)
+CaptureOutput::CaptureOutput(const Options& options, std::optional<int> rank,
+                             std::optional<std::string> launched)
     : folder_(std::filesystem::absolute(options.output)),
       rank_(rank),
+      launched_(std::move(launched)),
       limit_mib_(options.max_capture_mib) {}
 
 void CaptureOutput::append(std::string_view bytes, bool worth_keeping) {
-  if (failed_) {
+  if (failed()) {
     return;
   }
   pending_ += bytes;
@@ -41,16 +43,13 @@ void CaptureOutput::append(std::string_view bytes, bool worth_keeping) {
   }
   try {
     if (!capture_) {
-      capture_ = folder_.create_capture(rank_);
+      capture_ = folder_.create_capture(rank_, launched_);
       inode_ = status_of(capture_->file.descriptor()).st_ino;
     }
     write_pending();
   } catch (const Error& error) {
-    failed_ = true;
-    say(
-        fmt::format("cannot write the capture in {}: {}. The job goes on, and its summary will "
-                    "still be printed.",
-                    printable(folder_.path().string()), error.what()));
+    problem_ = fmt::format("cannot write the capture in {}: {}", printable(folder_.path().string()),
+                           error.what());
   }
   pending_ = {};
 }

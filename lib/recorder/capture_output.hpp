@@ -10,10 +10,12 @@
 
 namespace whyidle {
 
-/// Puts this process's capture on disk. A failure gets one warning and ends the file, not the job.
+/// Puts this process's capture on disk. A failure ends the file, not the job.
 class CaptureOutput {
  public:
-  CaptureOutput(const Options& options, std::optional<int> rank);
+  /// `launched` is the run of `whyidle run`, if the capture is to be part of it.
+  CaptureOutput(const Options& options, std::optional<int> rank,
+                std::optional<std::string> launched);
 
   /// Holds bytes back until `worth_keeping` has been true, so that a process that starts CUDA only
   /// to count the devices leaves nothing behind.
@@ -26,19 +28,21 @@ class CaptureOutput {
   /// Empty if no file was created.
   [[nodiscard]] const std::optional<RunFolder::Capture>& capture() const { return capture_; }
   /// Whether the file lacks something that was appended.
-  [[nodiscard]] bool failed() const { return failed_; }
+  [[nodiscard]] bool failed() const { return !problem_.empty(); }
+  [[nodiscard]] const std::string& problem() const { return problem_; }
 
  private:
   void write_pending();
 
   RunFolder folder_;
   std::optional<int> rank_;
+  std::optional<std::string> launched_;
   std::uint64_t limit_mib_;
   std::optional<RunFolder::Capture> capture_;
   std::string pending_;
   std::uint64_t written_bytes_ = 0;
   std::uint64_t inode_ = 0;
-  bool failed_ = false;
+  std::string problem_;
 };
 
 }  // namespace whyidle

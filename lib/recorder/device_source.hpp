@@ -9,9 +9,10 @@ namespace whyidle {
 class DeviceSource {
  public:
   struct Progress {
-    Nanos watermark_ns = kDawn;  ///< As EventSink::advance means it, on the recorder's clock.
-    Nanos settled_ns = kDawn;    ///< The same without the safety margin: an estimate.
-    bool ended = false;          ///< The source has failed, and will give nothing more.
+    Nanos watermark_ns = kDawn;   ///< As EventSink::advance means it, on the recorder's clock.
+    Nanos settled_ns = kDawn;     ///< The same without the safety margin: an estimate.
+    Nanos delivered_ns = kNever;  ///< No record made before this is still withheld.
+    bool ended = false;           ///< The source has failed, and will give nothing more.
   };
 
   /// Also ends the tracing, if stop() has not.

@@ -18,6 +18,7 @@ struct Mark {
   std::uint64_t detail = 0;
   std::uint16_t name_size = 0;
   EventKind kind = EventKind::range;
+  bool must_nest = false;
 };
 
 /// A ring of marks, each followed by its name, for one producer and one consumer.

@@ -8,6 +8,7 @@
 
 #include "recorder/clock.hpp"
 #include "recorder/mark_queue.hpp"
+#include "recorder/open_spans.hpp"
 #include "recorder/process.hpp"
 #include "recorder/signal.hpp"
 
@@ -31,8 +32,15 @@ constinit std::atomic<bool> watches_loader{false};
 constinit std::atomic<bool> watches_checkpoints{false};
 constinit std::atomic<CallSiteSource> call_site_source{nullptr};
 constinit std::atomic<std::int64_t> dropped{0};
+constinit std::atomic<std::int64_t> stray_ends{0};
 constinit std::atomic<Lane*> first_lane{nullptr};
 constinit thread_local Lane* own_lane = nullptr;
+
+/// The recorder only. Never destroyed, since exit handlers still drain.
+OpenSpans& followed_spans() {
+  static auto* const spans = new OpenSpans;
+  return *spans;
+}
 
 Lane* take_lane() {
   for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
@@ -100,14 +108,6 @@ class SpanJoiner {
 
   void take(const Mark& mark, std::string_view name) {
     const bool is_end = mark.kind == EventKind::span_end;
-    if (is_end && !open_.empty() && open_.back().id == mark.id) {
-      Event span = open_.back();
-      open_.pop_back();
-      span.end_ns = mark.time_ns;
-      span.id = 0;
-      sink_.add(span);
-      return;
-    }
     const Event event{.start_ns = mark.time_ns,
                       .end_ns = is_end ? mark.time_ns : kNever,
                       .id = mark.id,
@@ -115,7 +115,14 @@ class SpanJoiner {
                       .name = intern(name),
                       .track = static_cast<ThreadId>(mark.id >> kCounterBits),
                       .kind = mark.kind};
-    if (is_end) {
+    followed_spans().take(event, mark.must_nest);
+    if (is_end && !open_.empty() && open_.back().id == mark.id) {
+      Event span = open_.back();
+      open_.pop_back();
+      span.end_ns = mark.time_ns;
+      span.id = 0;
+      sink_.add(span);
+    } else if (is_end) {
       ends_.push_back(event);
     } else {
       open_.push_back(event);
@@ -154,6 +161,14 @@ bool enabled() noexcept {
 
 SpanId begin(EventKind kind, std::string_view name, std::uint64_t detail) noexcept {
   return enabled() ? push({.time_ns = now_ns(), .detail = detail, .kind = kind}, name) : 0;
+}
+
+SpanId begin_nested(EventKind kind, std::string_view name) noexcept {
+  return enabled() ? push({.time_ns = now_ns(), .kind = kind, .must_nest = true}, name) : 0;
+}
+
+void end_nothing() noexcept {
+  stray_ends.fetch_add(1, std::memory_order_relaxed);
 }
 
 void end(SpanId span) noexcept {
@@ -199,7 +214,9 @@ void enable() {
   for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
     lane->queue.pop_all([](const Mark&, std::string_view) {});
   }
+  followed_spans() = {};
   dropped = 0;
+  stray_ends = 0;
   is_enabled = true;
 }
 
@@ -210,15 +227,26 @@ void disable() noexcept {
 void drain(Recording& recording, EventSink& sink, Nanos since_ns) {
   recording.watches_loader = recording.watches_loader || watches_loader;
   recording.watches_checkpoints = recording.watches_checkpoints || watches_checkpoints;
+  // An end that is stamped before this has its beginning in some lane by now.
+  const Nanos complete_ns = now_ns() + 1;
   for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
     SpanJoiner joiner(recording.names, sink);
     lane->queue.pop_all([&](const Mark& mark, std::string_view name) { joiner.take(mark, name); });
     joiner.finish();
   }
+  recording.warn("unbalanced_marks",
+                 "A scope was ended before one within it. Each was recorded as it was marked.",
+                 followed_spans().settle(complete_ns));
+  recording.warn("unbalanced_marks", "An NVTX pop had no push, and was ignored.",
+                 stray_ends.exchange(0));
   if (const std::int64_t count = dropped.exchange(0); count > 0) {
-    recording.warn("dropped_marks", "Host ranges came faster than they could be recorded.", count);
+    recording.warn("dropped_marks", "A host range was dropped: its queue was full.", count);
     sink.add({.start_ns = since_ns, .end_ns = now_ns(), .kind = EventKind::loss});
   }
+}
+
+std::vector<Event> open_spans() {
+  return followed_spans().list();
 }
 
 }  // namespace whyidle::marks

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "events/event_sink.hpp"
 #include "events/recording.hpp"
@@ -15,7 +16,11 @@ using SpanId = std::uint64_t;
 
 // Any thread. While no recording runs, these do nothing.
 SpanId begin(EventKind kind, std::string_view name = {}, std::uint64_t detail = 0) noexcept;
+/// For a span that the job should end before any such span around it. It is counted if it does not.
+SpanId begin_nested(EventKind kind, std::string_view name) noexcept;
 void end(SpanId span) noexcept;
+/// Counts an end that had no beginning.
+void end_nothing() noexcept;
 void instant(EventKind kind, std::string_view name) noexcept;
 bool enabled() noexcept;
 
@@ -38,5 +43,7 @@ void enable();
 void disable() noexcept;
 /// Hands over what is queued. `since_ns` is the time of the call before, to place what was dropped.
 void drain(Recording& recording, EventSink& sink, Nanos since_ns);
+/// As of the last drain.
+std::vector<Event> open_spans();
 
 }  // namespace whyidle::marks

@@ -1,31 +1,43 @@
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "whyidle/options.hpp"
+
 namespace whyidle {
 
-struct Options {
-  std::filesystem::path output = "whyidle-out";
-  std::uint64_t max_capture_mib = 1024;
-};
+/// Where a preloaded job writes, unless it is told otherwise.
+inline constexpr const char* kDefaultOutput = "whyidle-out";
 
-/// The one definition of an option, from which its flag and its variable both come.
+/// The one definition of an option, from which its flag, its variable and its keyword all come.
 struct OptionInfo {
-  const char* flag;
-  const char* variable;
+  const char* name;  ///< Of its field.
   const char* value_name;
   const char* help;
-  void (*set)(Options&, std::string_view text);  ///< Throws Error, saying what it expected.
+  bool applies_to_analysis;  ///< Whether `whyidle analyze` takes it too.
+  /// Throws Error, saying what it expected. A list is added to.
+  void (*set)(Options&, std::string_view text);
+  /// What set() would need. Empty if the option is unset.
   std::string (*get)(const Options&);
+  /// Of a list only.
+  void (*clear)(Options&) = nullptr;
+
+  [[nodiscard]] std::string flag() const;
+  [[nodiscard]] std::string variable() const;
 };
 
 std::span<const OptionInfo> all_options();
 
+/// Calls `option.set`, and puts `origin` before its complaint.
+void set_option(Options& options, const OptionInfo& option, std::string_view text,
+                std::string_view origin);
+
 /// The defaults, overridden by the WHYIDLE_* variables that are set. Throws Error.
 Options options_from_environment();
+
+/// Throws Error if a field holds what its flag would refuse.
+void check_options(const Options& options);
 
 }  // namespace whyidle

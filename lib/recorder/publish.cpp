@@ -6,6 +6,7 @@
 #include "analysis/analyzer.hpp"
 #include "analysis/merge.hpp"
 #include "capture_file/reader.hpp"
+#include "events/range_rules.hpp"
 #include "recorder/message.hpp"
 #include "recorder/run_report.hpp"
 #include "report/summary.hpp"
@@ -25,14 +26,31 @@ RankSummary analyze_capture(const std::filesystem::path& path, std::size_t timel
   }
 }
 
+/// `own` stands for `own_path`, which need not be read again.
+std::vector<RankSummary> summarize_run(const std::vector<std::filesystem::path>& paths,
+                                       const std::filesystem::path& own_path,
+                                       const RankSummary& own) {
+  std::vector<RankSummary> ranks;
+  ranks.reserve(paths.size());
+  for (const std::filesystem::path& path : paths) {
+    ranks.push_back(path.filename() == own_path.filename()
+                        ? own
+                        : analyze_capture(path, kRunTimelineLimit / paths.size()));
+  }
+  keep_if_shared_by_all(ranks, kUnmatchedName);
+  return ranks;
+}
+
 }  // namespace
 
-void publish(const RankSummary& own, const CaptureOutput& output, bool is_last) {
+void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last) {
   const auto& capture = output.capture();
   if (!capture || (output.failed() && (launched_run() || !is_last))) {
     // Whoever reads the captures will not learn all that this process knows.
     if (!own.devices.empty()) {
       print_error_stream("\n" + format_summary(merge(std::span(&own, 1))));
+    } else if (own.partial && !own.warnings.empty()) {
+      tell_launcher(own.warnings.front().text);
     }
     return;
   }
@@ -44,14 +62,30 @@ void publish(const RankSummary& own, const CaptureOutput& output, bool is_last) 
     print_error_stream("\n" + format_summary(merge(std::span(&own, 1))));
     return;
   }
-  std::vector<RankSummary> ranks;
-  ranks.reserve(paths.size());
-  for (const std::filesystem::path& path : paths) {
-    ranks.push_back(path.filename() == capture->path.filename()
-                        ? own
-                        : analyze_capture(path, kRunTimelineLimit / paths.size()));
+  print_error_stream(
+      write_run_report(paths.back().parent_path(), summarize_run(paths, capture->path, own)));
+}
+
+void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last) {
+  const auto warn = [&](const std::string& problem) {
+    add_warning(own.warnings,
+                {"output_failed", 1, "The result is whole, but whyidle " + problem + "."});
+  };
+  if (output.failed()) {
+    warn(output.problem());
   }
-  print_error_stream(write_run_report(paths.back().parent_path(), ranks));
+  const auto& capture = output.capture();
+  if (!capture || !is_last) {
+    return;
+  }
+  try {
+    if (const auto paths = output.folder().captures_of(capture->run); !paths.empty()) {
+      const std::vector<RankSummary> ranks = summarize_run(paths, capture->path, own);
+      write_run_files(paths.back().parent_path(), merge(ranks), ranks);
+    }
+  } catch (const Error& error) {
+    warn(error.what());
+  }
 }
 
 }  // namespace whyidle

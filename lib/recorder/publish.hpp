@@ -3,11 +3,14 @@
 #include "analysis/rank_summary.hpp"
 #include "recorder/capture_output.hpp"
 
+// Each ends a process's part in a run. `output` must be closed; `is_last` is what closing it
+// returned. The last process to finish writes the run's report.
 namespace whyidle {
 
-/// Ends a process's part in a run. Unless `whyidle run` will do it, the last process to finish
-/// writes the run's report and prints its summary. `output` must be closed; `is_last` is what
-/// closing it returned.
-void publish(const RankSummary& own, const CaptureOutput& output, bool is_last);
+/// Prints the summary, and leaves the report to `whyidle run` if that launched the job.
+void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last);
+
+/// Prints nothing. What could not be written becomes a warning in `own`.
+void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last);
 
 }  // namespace whyidle

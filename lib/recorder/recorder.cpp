@@ -1,201 +1,202 @@
 #include "recorder/recorder.hpp"
 
+#include <fmt/core.h>
 #include <pthread.h>
 
 #include <atomic>
-#include <csignal>
+#include <filesystem>
+#include <map>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <utility>
 
+#include "events/text.hpp"
 #include "recorder/marks.hpp"
 #include "recorder/message.hpp"
-#include "recorder/session.hpp"
-#include "recorder/signal.hpp"
+#include "recorder/worker.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle::recorder {
 namespace {
 
-constexpr Nanos kCollectPeriod = 200 * kMillisecond;
+namespace fs = std::filesystem;
+
 /// How long the job waits for CUPTI or the disk before it goes on without us.
 constexpr Nanos kPatience = 20 * kSecond;
 constexpr Nanos kPatienceForReport = 3600 * kSecond;
 
-/// Threads started meanwhile inherit the mask, so the job's signals never reach them. Neither can
-/// a SIGPIPE or SIGXFSZ from one of our writes end the job.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+struct State {
+  std::unique_ptr<Worker> worker;
+  std::map<Id, fs::path> running;  // With the folder that each writes to, if any.
+  std::map<Id, std::optional<RankSummary>> finished_at_exit;
+  std::vector<std::pair<Id, Setup>> waiting;  // For the source that is being started.
+  Id last_id = 0;
 
- private:
-  sigset_t previous_{};
-};
-
-constinit thread_local bool is_worker_thread = false;
-
-/// The background thread and the session that it owns. One caller at a time.
-class Worker {
- public:
-  Worker(const Setup& setup, std::unique_ptr<DeviceSource> source)
-      : session_(setup.options, setup.analysis, std::move(source)), publish_(setup.publish) {
-    marks::enable();
-    const SignalsBlocked blocked;
-    thread_ = std::thread([this] { run(); });
-  }
-
-  /// The calls below return false if the thread is stuck. The worker must then be left alone.
-  bool snapshot() {
-    return ask([this] { summary_ = session_.snapshot(); }, kPatience);
-  }
-
-  bool cut_short(std::string_view code, std::string_view text) {
-    return ask([this, code = std::string(code),
-                text = std::string(text)] { session_.cut_short(code, text); },
-               kPatience);
-  }
-
-  bool stop() {
-    if (!ask([this] { session_.close(); }, kPatience) ||
-        !ask([this] { summary_ = session_.finish(publish_); }, kPatienceForReport)) {
-      return false;
-    }
-    quit_ = true;
-    collect_signal().raise();
-    thread_.join();
-    return true;
-  }
-
-  std::optional<RankSummary> take_summary() { return std::exchange(summary_, std::nullopt); }
-
- private:
-  bool ask(std::function<void()> task, Nanos patience_ns) {
-    task_ = std::move(task);
-    has_task_ = true;
-    collect_signal().raise();
-    return task_done_.wait(patience_ns);
-  }
-
-  void run() noexcept {
-    is_worker_thread = true;
-    pthread_setname_np(pthread_self(), "whyidle");
-    while (!quit_) {
-      collect_signal().wait(kCollectPeriod);
-      if (has_task_.exchange(false)) {
-        attempt(task_);
-        task_done_.raise();
-      } else {
-        attempt([this] { session_.collect(); });
-      }
-    }
-  }
-
-  void attempt(const std::function<void()>& work) noexcept {
-    try {
-      if (!failed_) {
-        work();
-      }
-    } catch (const std::exception& error) {
-      give_up(error.what());
-    } catch (...) {
-      give_up("an unknown exception");
-    }
-  }
-
-  void give_up(const char* reason) noexcept {
-    failed_ = true;
-    say("recording has stopped, and the job goes on: ", reason);
-    session_.abandon();
-  }
-
-  RecordingSession session_;
-  bool publish_;
-  bool failed_ = false;
-  std::optional<RankSummary> summary_;
-  std::function<void()> task_;
-  std::atomic<bool> has_task_{false};
-  std::atomic<bool> quit_{false};
-  Signal task_done_;
-  std::thread thread_;
+  // What tasks take and give. A stuck one may outlive its caller.
+  std::unique_ptr<DeviceSource> new_source;
+  bool has_source = false;
+  std::optional<RankSummary> summary;
 };
 
 // No destructor runs for these: exit handlers still use them, and a forked child must not touch
 // what it inherited.
 constinit std::mutex mutex;
-constinit Worker* worker = nullptr;
-constinit std::atomic<bool> is_inert{false};
+constinit std::atomic<bool> is_forked{false};
+constinit std::atomic<bool> is_stuck{false};
+constinit thread_local bool is_starting_source = false;
 
-/// Calls `use` with the worker, if there is one, and deals with its getting stuck.
-template <typename Use>
-void with_worker(const Use& use) {
-  if (is_inert || is_worker_thread) {
-    return;
+State& state() {
+  static auto* const instance = new State;
+  return *instance;
+}
+
+bool is_usable() {
+  return !is_forked && !is_stuck && !Worker::is_current_thread();
+}
+
+/// False if the task could not be done. The caller holds the mutex, here and below.
+bool ask(std::function<void(Feed&)> task, Nanos patience_ns = kPatience) {
+  if (is_stuck || !state().worker) {
+    return false;
   }
-  const std::lock_guard lock(mutex);
-  if (worker != nullptr && !use(*worker)) {
+  if (!state().worker->ask(std::move(task), patience_ns)) {
     say("the recorder does not respond; the job goes on without it");
     marks::disable();
-    worker = nullptr;
-    is_inert = true;
+    is_stuck = true;
   }
+  return !is_stuck;
+}
+
+std::optional<RankSummary> ask_for_summary(std::optional<RankSummary> (Feed::*make)(Id), Id id,
+                                           Nanos patience_ns) {
+  const bool answered = ask([=](Feed& feed) { state().summary = (feed.*make)(id); }, patience_ns);
+  return answered ? std::exchange(state().summary, std::nullopt) : std::nullopt;
+}
+
+/// The locks that tell a running capture from a finished one cannot tell two in one process apart.
+void claim_folder(Id id, Setup& setup) {
+  fs::path& folder = setup.options.output;
+  if (!folder.empty()) {
+    std::error_code error;
+    const fs::path resolved = fs::weakly_canonical(fs::absolute(folder) / "", error) / "";
+    for (const auto& [other, taken] : state().running) {
+      if (!error && !setup.is_whole_run && resolved == taken) {
+        setup.warnings.push_back(
+            {"output_failed", 1,
+             fmt::format("Nothing was written to {}: another session is writing there.",
+                         printable(folder.string()))});
+        folder.clear();
+      }
+    }
+    state().running[id] = folder.empty() ? folder : resolved;
+  }
+  state().running.try_emplace(id);
+}
+
+void attach(Id id, Setup setup) {
+  claim_folder(id, setup);
+  if (!state().worker) {
+    state().worker = std::make_unique<Worker>();
+  }
+  ask([id, setup = std::move(setup)](Feed& feed) {
+    feed.attach(id, setup, std::move(state().new_source));
+  });
+}
+
+void start_source(const Setup& setup) {
+  is_starting_source = true;
+  try {
+    state().new_source = setup.start_source();
+    is_starting_source = false;
+  } catch (...) {
+    is_starting_source = false;
+    state().waiting.clear();
+    throw;
+  }
+  // Flushing CUPTI in a forked child hangs, and the recorder's thread does not exist there.
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
+    is_forked = true;
+    marks::disable();
+  });
+}
+
+std::optional<RankSummary> finish(Id id) {
+  ask([id](Feed& feed) { feed.close(id); });
+  std::optional<RankSummary> summary = ask_for_summary(&Feed::finish, id, kPatienceForReport);
+  state().running.erase(id);
+  if (state().running.empty() && !is_stuck) {
+    state().worker.reset();
+  }
+  return summary;
 }
 
 }  // namespace
 
-void start(const Setup& setup) {
-  if (is_inert || is_worker_thread) {
+Id start(Setup setup) {
+  if (is_forked) {
+    throw Error(ErrorCode::unavailable, "this process was forked from one that has recorded",
+                "Start it with exec or with multiprocessing's \"spawn\".");
+  }
+  if (!is_usable()) {
     throw Error(ErrorCode::unavailable, "this process can no longer record");
   }
+  // Starting CUPTI may start the driver, which then calls the injection on this very thread.
+  if (is_starting_source) {
+    return state().waiting.emplace_back(++state().last_id, std::move(setup)).first;
+  }
   const std::lock_guard lock(mutex);
-  if (worker != nullptr) {
-    throw Error(ErrorCode::usage, "a recording is already running");
+  if (!ask([](Feed& feed) { state().has_source = feed.has_source(); }) || !state().has_source) {
+    start_source(setup);
   }
-  // Flushing CUPTI in a forked child hangs, and the recorder's thread does not exist there.
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
-    is_inert = true;
-    marks::disable();
-  });
-  try {
-    worker = new Worker(setup, setup.start_source());
-  } catch (...) {
-    marks::disable();
-    throw;
+  const Id id = ++state().last_id;
+  attach(id, std::move(setup));
+  for (auto& [waiting_id, waiting_setup] : std::exchange(state().waiting, {})) {
+    attach(waiting_id, std::move(waiting_setup));
   }
+  return id;
 }
 
-std::optional<RankSummary> snapshot() {
-  std::optional<RankSummary> summary;
-  with_worker([&](Worker& running) {
-    const bool answered = running.snapshot();
-    summary = answered ? running.take_summary() : std::nullopt;
-    return answered;
-  });
-  return summary;
+std::optional<RankSummary> snapshot(Id id) {
+  if (!is_usable()) {
+    return std::nullopt;
+  }
+  const std::lock_guard lock(mutex);
+  return ask_for_summary(&Feed::snapshot, id, kPatience);
 }
 
 void cut_short(std::string_view code, std::string_view text) {
-  with_worker([&](Worker& running) { return running.cut_short(code, text); });
+  if (is_usable()) {
+    const std::lock_guard lock(mutex);
+    ask([code = std::string(code), text = std::string(text)](Feed& feed) {
+      feed.cut_short(code, text);
+    });
+  }
 }
 
-std::optional<RankSummary> stop() {
-  std::optional<RankSummary> summary;
-  with_worker([&](Worker& running) {
-    if (!running.stop()) {
-      return false;
+std::optional<RankSummary> stop(Id id) {
+  if (!is_usable()) {
+    return std::nullopt;
+  }
+  const std::lock_guard lock(mutex);
+  if (auto finished = state().finished_at_exit.extract(id)) {
+    return std::move(finished.mapped());
+  }
+  return state().running.contains(id) ? finish(id) : std::nullopt;
+}
+
+void finish_all() noexcept {
+  if (!is_usable() || is_starting_source) {
+    return;
+  }
+  try {
+    const std::lock_guard lock(mutex);
+    while (!state().running.empty()) {
+      const Id id = state().running.rbegin()->first;
+      state().finished_at_exit[id] = finish(id);
     }
-    summary = running.take_summary();
-    delete std::exchange(worker, nullptr);
-    return true;
-  });
-  return summary;
+  } catch (const std::exception& error) {
+    say("the recording could not be finished: ", error.what());
+  }
 }
 
 }  // namespace whyidle::recorder

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -86,9 +87,6 @@ std::string group_suffix() {
 }
 
 std::string choose_run(const std::vector<Entry>& live, const std::string& rank) {
-  if (const auto run = launched_run()) {
-    return *run;
-  }
   for (const Entry& other : live) {
     const bool rank_is_free = std::ranges::none_of(
         live, [&](const Entry& entry) { return entry.run == other.run && entry.rank == rank; });
@@ -133,6 +131,19 @@ LockedFile lock_folder(const fs::path& folder) {
 
 }  // namespace
 
+void tell_launcher(std::string_view problem) noexcept {
+  const char* path = std::getenv(kProblemsVariable);
+  const int descriptor = path != nullptr ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+  if (descriptor >= 0) {
+    char newline = '\n';
+    const std::array line{iovec{const_cast<char*>(problem.data()), problem.size()},
+                          iovec{&newline, 1}};
+    // The problem has been printed too.
+    [[maybe_unused]] const ssize_t written = writev(descriptor, line.data(), line.size());
+    close(descriptor);
+  }
+}
+
 std::string new_run_id() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
@@ -175,7 +186,8 @@ LockedFile::~LockedFile() {
   }
 }
 
-RunFolder::Capture RunFolder::create_capture(std::optional<int> rank) const {
+RunFolder::Capture RunFolder::create_capture(std::optional<int> rank,
+                                             const std::optional<std::string>& launched) const {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) {
@@ -192,7 +204,7 @@ RunFolder::Capture RunFolder::create_capture(std::optional<int> rank) const {
     }
   }
   const std::string rank_name = rank ? fmt::format("rank{}", *rank) : "";
-  const std::string run = choose_run(live, rank_name);
+  const std::string run = launched ? *launched : choose_run(live, rank_name);
   going.insert(run);
   set_finished_runs_aside(path_, entries, going);
 

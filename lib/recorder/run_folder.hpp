@@ -3,12 +3,19 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace whyidle {
 
 /// Set by `whyidle run`: the run that the job's processes belong to, and that it will report on.
 inline constexpr const char* kRunVariable = "WHYIDLE_RUN_ID";
+
+/// Set by `whyidle run`: a file in which the job's processes say why they recorded nothing.
+inline constexpr const char* kProblemsVariable = "WHYIDLE_RUN_PROBLEMS";
+
+/// Adds a line to that file, if there is one.
+void tell_launcher(std::string_view problem) noexcept;
 
 /// An id for a run that starts now.
 std::string new_run_id();
@@ -49,9 +56,10 @@ class RunFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
   /// Creates the folder and this process's capture, and sets finished runs aside. Throws Error.
-  /// Without `whyidle run`, a process joins a run that is still going if it is in the same process
-  /// group or is another rank; otherwise it starts its own.
-  [[nodiscard]] Capture create_capture(std::optional<int> rank) const;
+  /// Unless `launched` names the run, a process joins a run that is still going if it is in the
+  /// same process group or is another rank; otherwise it starts its own.
+  [[nodiscard]] Capture create_capture(std::optional<int> rank,
+                                       const std::optional<std::string>& launched) const;
 
   /// Closes the capture. True if no other process of its run is still recording.
   bool close_capture(Capture& capture) const;

@@ -26,13 +26,18 @@ std::string shell_word(const std::string& path) {
 
 }  // namespace
 
+void write_run_files(const std::filesystem::path& folder, const Report& report,
+                     std::span<const RankSummary> ranks) {
+  write_output(folder / kReportFile, [&](std::ostream& out) { write_json(out, report); });
+  write_output(folder / kTraceFile, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
+}
+
 std::string write_run_report(const std::filesystem::path& folder,
                              std::span<const RankSummary> ranks) {
   const Report report = merge(ranks);
   const std::string summary = "\n" + format_summary(report) + "\n";
   try {
-    write_output(folder / kReportFile, [&](std::ostream& out) { write_json(out, report); });
-    write_output(folder / kTraceFile, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
+    write_run_files(folder, report, ranks);
   } catch (const Error& error) {
     return fmt::format("{}whyidle: {}\n", summary, error.what());
   }

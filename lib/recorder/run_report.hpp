@@ -16,7 +16,11 @@ inline constexpr std::string_view kTraceFile = "trace.json";
 /// How many events of a run's processes, together, its trace shows. Viewers open this many at once.
 inline constexpr std::size_t kRunTimelineLimit = 200'000;
 
-/// Writes a finished run's report and trace into `folder`. Returns the text for standard error:
+/// Writes a finished run's report and trace into `folder`. Throws Error.
+void write_run_files(const std::filesystem::path& folder, const Report& report,
+                     std::span<const RankSummary> ranks);
+
+/// The same for the user of a terminal. Returns the text for standard error:
 /// the summary, then where the files are or why they could not be written.
 std::string write_run_report(const std::filesystem::path& folder,
                              std::span<const RankSummary> ranks);

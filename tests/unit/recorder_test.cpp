@@ -93,8 +93,10 @@ TEST_CASE_METHOD(Marks, "NVTX ranges arrive in every form, and are classified by
   nvtxMarkA("whyidle.step");
   nvtxMarkA("no step");
   drain();
-  CHECK(closed_names() ==
-        Names{"größe \U0001F680", "whyidle.data_loader", "whyidle.step", "whyidle.step"});
+  CHECK(closed_names() == Names{"größe \U0001F680", "whyidle.data_loader", "whyidle.step",
+                                "whyidle.step", "no step"});
+  CHECK(sink.events[4].kind == EventKind::range);
+  CHECK(warning_count(recording, "unbalanced_marks") == 1);
   CHECK(sink.events[1].kind == EventKind::loader_fetch);
   CHECK(sink.events[2].kind == EventKind::step);
   CHECK(sink.events[3].start_ns == sink.events[3].end_ns);
@@ -160,11 +162,10 @@ TEST_CASE_METHOD(Recorder, "the recorder starts and stops many times, and keeps 
   int steps = 0;
   setup.analysis.on_step = [&](int, const StepReport&) { ++steps; };
   for (int cycle = 0; cycle < 20; ++cycle) {
-    recorder::start(setup);
-    CHECK_THROWS_AS(recorder::start(setup), Error);
-    CHECK(compute_ns(recorder::snapshot()) == 1500);
-    CHECK(compute_ns(recorder::stop()) == 1500);
-    CHECK_FALSE(recorder::stop());
+    const recorder::Id id = recorder::start(setup);
+    CHECK(compute_ns(recorder::snapshot(id)) == 1500);
+    CHECK(compute_ns(recorder::stop(id)) == 1500);
+    CHECK_FALSE(recorder::stop(id));
     CHECK_FALSE(marks::enabled());
   }
   CHECK(steps == 3 * 20);
@@ -177,11 +178,9 @@ TEST_CASE_METHOD(Recorder, "the recorder starts and stops many times, and keeps 
 
 TEST_CASE_METHOD(Recorder, "an exception on the recorder's thread ends only the recording") {
   setup.analysis.on_step = [](int, const StepReport&) { throw std::runtime_error("as planned"); };
-  recorder::start(setup);
-  CHECK_FALSE(recorder::stop());
+  CHECK_FALSE(recorder::stop(recorder::start(setup)));
   setup.analysis.on_step = {};
-  recorder::start(setup);
-  CHECK(compute_ns(recorder::stop()) == 1500);
+  CHECK(compute_ns(recorder::stop(recorder::start(setup))) == 1500);
 }
 
 }  // namespace

@@ -1,0 +1,200 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "api/device.hpp"
+#include "api/step_courier.hpp"
+#include "api/timelines.hpp"
+#include "recorder/message.hpp"
+#include "recorder/recorder.hpp"
+#include "recorder/run_report.hpp"
+#include "whyidle/whyidle.hpp"
+
+namespace whyidle {
+namespace {
+
+/// It could wait for ever for a stop() that is waiting for it.
+void refuse_in_callback(std::string_view call) {
+  if (StepCourier::is_calling()) {
+    throw Error(ErrorCode::usage, fmt::format("{} cannot be called from a step callback", call),
+                "Set a flag there, and call it from another thread.");
+  }
+}
+
+Warning not_recorded(std::string_view why) {
+  return {"not_recorded", 1, fmt::format("Nothing was recorded: {}", why)};
+}
+
+}  // namespace
+
+class Session::State {
+ public:
+  explicit State(Options options) : options_(std::move(options)) {}
+
+  /// In a forked child, replaces the parent's state: its threads do not exist there, and may have
+  /// held its locks.
+  static State& of(Session& session) {
+    if (session.state_->process_ != getpid()) {
+      const State* inherited = session.state_.release();
+      session.state_ = std::make_unique<State>(inherited->options_);
+      session.state_->is_recording_ = inherited->is_recording_.load();
+      session.state_->problem_ = not_recorded(
+          "this process was forked from the one that started the session. Stop it there.");
+    }
+    return *session.state_;
+  }
+
+  [[nodiscard]] bool is_recording() const { return is_recording_; }
+
+  void start() {
+    const std::lock_guard turn(turn_);
+    if (is_recording_) {
+      throw Error(ErrorCode::usage, "the session is already recording", "Call stop() first.");
+    }
+    const auto courier = std::make_shared<StepCourier>();
+    recorder::Setup setup{.options = options_, .analysis = {.timeline_limit = kRunTimelineLimit}};
+    setup.analysis.on_step = [courier](int device, const StepReport& step) {
+      courier->post(device, step);
+    };
+    try {
+      prepare_device(setup);
+      recording_ = recorder::start(std::move(setup));
+      // Registered after CUPTI's handlers, and so run while it still works.
+      [[maybe_unused]] static const int registered = std::atexit(recorder::finish_all);
+      problem_ = not_recorded("the recorder failed, and said why on standard error.");
+    } catch (const Error& error) {
+      recording_ = 0;
+      problem_ = not_recorded(error.what());
+    }
+    is_recording_ = true;
+    const std::lock_guard lock(mutex_);
+    courier_ = courier;
+    courier->set_callback(callback_);
+  }
+
+  /// Empty if it was not recording.
+  std::optional<Result> stop() {
+    const std::lock_guard turn(turn_);
+    if (!is_recording_.exchange(false)) {
+      return std::nullopt;
+    }
+    RankSummary summary = or_empty(recording_ != 0 ? recorder::stop(recording_) : std::nullopt);
+    if (const auto courier = take_courier()) {
+      for (const Warning& warning : courier->close()) {
+        add_warning(summary.warnings, warning);
+      }
+    }
+    Result result = result_of(std::move(summary));
+    const std::lock_guard lock(mutex_);
+    last_result_ = result;
+    return result;
+  }
+
+  Result snapshot() {
+    const std::lock_guard turn(turn_);
+    if (!is_recording_) {
+      throw Error(ErrorCode::usage, "the session is not recording",
+                  "result() has what stop() returned.");
+    }
+    return result_of(or_empty(recording_ != 0 ? recorder::snapshot(recording_) : std::nullopt));
+  }
+
+  Result result() {
+    const std::lock_guard lock(mutex_);
+    if (!last_result_) {
+      throw Error(ErrorCode::usage, "the session has not been stopped yet",
+                  "Call stop(), or snapshot() for the report so far.");
+    }
+    return *last_result_;
+  }
+
+  void on_step(StepCourier::Callback callback) {
+    const std::lock_guard lock(mutex_);
+    callback_.swap(callback);  // The old one is destroyed without the lock.
+    if (courier_) {
+      courier_->set_callback(callback_);
+    }
+  }
+
+ private:
+  static Result result_of(RankSummary summary) {
+    std::vector<RankSummary> ranks;
+    ranks.push_back(std::move(summary));
+    return make_result(std::move(ranks));
+  }
+
+  [[nodiscard]] RankSummary or_empty(std::optional<RankSummary> summary) const {
+    return summary ? std::move(*summary) : RankSummary{.warnings = {problem_}};
+  }
+
+  std::shared_ptr<StepCourier> take_courier() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(courier_, nullptr);
+  }
+
+  const Options options_;
+  const pid_t process_ = getpid();
+  std::atomic<bool> is_recording_{false};
+
+  std::mutex turn_;  // Held for the whole of a start, stop or snapshot. Guards the next two.
+  recorder::Id recording_ = 0;
+  Warning problem_;  // Why the recorder has no summary, should it have none.
+
+  std::mutex mutex_;  // Never held while waiting, so a callback may take it.
+  StepCourier::Callback callback_;
+  std::shared_ptr<StepCourier> courier_;
+  std::optional<Result> last_result_;
+};
+
+Session::Session(Options options) {
+  check_options(options);
+  state_ = std::make_unique<State>(std::move(options));
+  start();
+}
+
+Session::~Session() {
+  try {
+    State::of(*this).stop();
+  } catch (const std::exception& error) {
+    say("the session could not be stopped: ", error.what());
+  }
+}
+
+void Session::start() {
+  refuse_in_callback("start()");
+  State::of(*this).start();
+}
+
+Result Session::stop() {
+  refuse_in_callback("stop()");
+  if (std::optional<Result> result = State::of(*this).stop()) {
+    return std::move(*result);
+  }
+  throw Error(ErrorCode::usage, "the session has already been stopped",
+              "result() has what stop() returned, and start() records again.");
+}
+
+bool Session::is_recording() const noexcept {
+  return state_->is_recording();
+}
+
+Result Session::snapshot() {
+  refuse_in_callback("snapshot()");
+  return State::of(*this).snapshot();
+}
+
+Result Session::result() const {
+  return state_->result();
+}
+
+void Session::on_step(StepCallback callback) {
+  State::of(*this).on_step(callback ? std::make_shared<const StepCallback>(std::move(callback))
+                                    : nullptr);
+}
+
+}  // namespace whyidle

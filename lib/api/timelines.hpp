@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "analysis/merge.hpp"
+#include "analysis/rank_summary.hpp"
+#include "whyidle/whyidle.hpp"
+
+namespace whyidle {
+
+struct Result::Timelines {
+  std::vector<RankSummary> ranks;
+};
+
+inline Result make_result(std::vector<RankSummary> ranks) {
+  Report report = merge(ranks);
+  return {std::move(report),
+          std::make_shared<Result::Timelines>(Result::Timelines{std::move(ranks)})};
+}
+
+}  // namespace whyidle

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "events/event.hpp"
+#include "events/name_table.hpp"
+#include "whyidle/options.hpp"
+#include "whyidle/report.hpp"
+
+namespace whyidle {
+
+inline constexpr std::string_view kUnmatchedName = "unmatched_name";
+
+/// Gives the user's own ranges the meanings that Options::step_range and Options::phase ask for.
+/// Use it with one name table.
+class RangeRules {
+ public:
+  struct Rule {
+    EventKind kind;
+    std::string pattern;
+    bool has_matched = false;
+  };
+
+  /// Reads "PHASE=NAME". Throws Error, saying what it expected.
+  static Rule parse_phase(std::string_view text);
+
+  /// Throws Error.
+  explicit RangeRules(const Options& options);
+
+  /// Changes the kind of a span whose name a rule matches. Where the user has named the steps, any
+  /// other step mark becomes a plain range.
+  void apply(Event& event, const NameTable& names);
+
+  /// One for each rule that has matched nothing so far.
+  [[nodiscard]] std::vector<Warning> warnings() const;
+
+ private:
+  EventKind kind_for(std::string_view name);
+
+  std::vector<Rule> rules_;  // The first that matches wins.
+  bool names_steps_;
+  std::vector<EventKind> kinds_;  // By name. 0 until that name has been looked at.
+};
+
+}  // namespace whyidle

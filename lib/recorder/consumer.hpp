@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "analysis/analyzer.hpp"
+#include "capture_file/writer.hpp"
+#include "events/range_rules.hpp"
+#include "recorder/capture_output.hpp"
+#include "recorder/recorder.hpp"
+#include "recorder/stretch_filter.hpp"
+
+namespace whyidle {
+
+/// One recording, from start to stop: the preloaded run's, or a session's. It gives its stretch of
+/// the feed to its analyzer and to its capture alike, so that the two agree. It has its own names
+/// and warnings, so that it holds nothing of other stretches. Only the recorder's thread uses it.
+class Consumer final : private EventSink {
+ public:
+  /// With kDawn, it starts with the feed.
+  Consumer(const recorder::Setup& setup, Nanos start_ns);
+
+  /// Takes an event whose name is in `names`.
+  void take(Event event, const NameTable& names);
+  /// Takes over what the feed has learnt of the process, and its new warnings.
+  void learn(const Recording& news);
+  void pass(Nanos watermark_ns, Nanos settled_ns);
+
+  /// As StretchFilter::end_at. `open_spans` are those of the process.
+  void end_at(Nanos end_ns, std::span<const Event> open_spans);
+
+  /// Takes in nothing more, and ends the capture.
+  void close();
+  [[nodiscard]] bool is_closed() const { return is_closed_; }
+
+  [[nodiscard]] RankSummary snapshot() const { return analyzer_.snapshot(); }
+
+  /// Ends the analysis, and writes the report if there is a folder for it. Call it after close().
+  RankSummary finish();
+
+  Recording& recording() { return recording_; }
+
+ private:
+  void add(const Event& event) override;
+  void advance(Nanos watermark_ns) override;
+  void write();
+
+  bool is_whole_run_;
+  Nanos start_ns_;
+  Recording recording_;
+  std::vector<NameId> own_names_;  // By the feed's id. 0 until first used.
+  RangeRules rules_;
+  StretchFilter filter_;
+  Analyzer analyzer_;
+  CaptureWriter writer_;
+  std::optional<CaptureOutput> output_;
+  Nanos settled_ns_ = kDawn;
+  ThreadId named_thread_ = 0;
+  bool saw_work_ = false;
+  bool is_closed_ = false;
+};
+
+}  // namespace whyidle

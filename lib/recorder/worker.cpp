@@ -1,0 +1,86 @@
+#include "recorder/worker.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <utility>
+
+#include "recorder/message.hpp"
+
+namespace whyidle {
+namespace {
+
+constexpr Nanos kCollectPeriod = 200 * kMillisecond;
+
+/// Threads started meanwhile inherit the mask.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
+constinit thread_local bool is_worker_thread = false;
+
+}  // namespace
+
+std::thread start_quiet_thread(std::function<void()> body) {
+  const SignalsBlocked blocked;
+  return std::thread(std::move(body));
+}
+
+Worker::Worker() : thread_(start_quiet_thread([this] { run(); })) {}
+
+Worker::~Worker() {
+  quit_ = true;
+  collect_signal().raise();
+  thread_.join();
+}
+
+bool Worker::ask(std::function<void(Feed&)> task, Nanos patience_ns) {
+  task_ = std::move(task);
+  has_task_ = true;
+  collect_signal().raise();
+  return task_done_.wait(patience_ns);
+}
+
+bool Worker::is_current_thread() noexcept {
+  return is_worker_thread;
+}
+
+void Worker::run() noexcept {
+  is_worker_thread = true;
+  pthread_setname_np(pthread_self(), "whyidle");
+  while (!quit_) {
+    collect_signal().wait(kCollectPeriod);
+    if (has_task_.exchange(false)) {
+      attempt(std::exchange(task_, {}));
+      task_done_.raise();
+    } else {
+      attempt(&Feed::collect);
+    }
+  }
+}
+
+void Worker::attempt(const std::function<void(Feed&)>& work) noexcept {
+  constexpr std::string_view kStopped = "recording has stopped, and the job goes on: ";
+  try {
+    work(feed_);
+    return;
+  } catch (const std::exception& error) {
+    say(kStopped, error.what());
+  } catch (...) {
+    say(kStopped, "an unknown exception");
+  }
+  feed_.abandon();
+}
+
+}  // namespace whyidle
