@@ -67,6 +67,9 @@ enum class EventKind : std::uint8_t {
   presence = 99,  ///< The process held its devices at this time, even if nothing else shows it.
 };
 
+/// The `detail` of a frame that was seen in samples, and so lasted somewhat longer than its span.
+inline constexpr std::uint64_t kSampledFrame = 1;
+
 constexpr bool is_operation(EventKind kind) {
   return kind <= EventKind::untimed;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "events/event_sink.hpp"
 #include "events/recording.hpp"
@@ -15,9 +16,22 @@ using SpanId = std::uint64_t;
 
 // Any thread. While no recording runs, these do nothing.
 SpanId begin(EventKind kind, std::string_view name = {}, std::uint64_t detail = 0) noexcept;
+/// For a span that the job should end before any such span around it. It is counted if it does not.
+SpanId begin_nested(EventKind kind, std::string_view name) noexcept;
 void end(SpanId span) noexcept;
+/// Counts an end that had no beginning.
+void end_nothing() noexcept;
 void instant(EventKind kind, std::string_view name) noexcept;
 bool enabled() noexcept;
+
+/// Reports a span that has ended, on behalf of the thread in its `track`.
+void record(const Event& span, std::string_view name) noexcept;
+
+/// Opens a span that names the source line which the calling thread is running, if there is an
+/// interpreter that can tell.
+SpanId begin_call_site() noexcept;
+using CallSiteSource = SpanId (*)() noexcept;
+void set_call_site_source(CallSiteSource source) noexcept;
 
 /// Says whether hooks that report these spans are in place. It outlasts any one recording.
 void set_watched(bool loader, bool checkpoints) noexcept;
@@ -29,5 +43,7 @@ void enable();
 void disable() noexcept;
 /// Hands over what is queued. `since_ns` is the time of the call before, to place what was dropped.
 void drain(Recording& recording, EventSink& sink, Nanos since_ns);
+/// As of the last drain.
+std::vector<Event> open_spans();
 
 }  // namespace whyidle::marks
