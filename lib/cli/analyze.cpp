@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <iostream>
 #include <memory>
@@ -9,6 +11,7 @@
 #include "events/text.hpp"
 #include "import/import.hpp"
 #include "report/chrome_trace.hpp"
+#include "report/html.hpp"
 #include "report/json.hpp"
 #include "report/output_file.hpp"
 #include "report/summary.hpp"
@@ -23,14 +26,16 @@ constexpr std::size_t kTimelineLimit = 600'000;
 struct Request {
   std::vector<std::string> paths;
   std::string json;
+  std::string html;
   std::string chrome_trace;
 };
 
 void check_outputs(const Request& request) {
-  if (!request.json.empty() && request.json == request.chrome_trace) {
-    throw Error(ErrorCode::usage, "--json and --chrome-trace cannot go to the same place");
-  }
-  for (const std::string& output : {request.json, request.chrome_trace}) {
+  const std::array outputs{request.json, request.html, request.chrome_trace};
+  for (const std::string& output : outputs) {
+    if (!output.empty() && std::ranges::count(outputs, output) > 1) {
+      throw Error(ErrorCode::usage, "two reports cannot go to the same place");
+    }
     for (const std::string& input : request.paths) {
       if (std::error_code error; std::filesystem::equivalent(input, output, error)) {
         throw Error(ErrorCode::usage,
@@ -42,19 +47,22 @@ void check_outputs(const Request& request) {
 
 int analyze(const Request& request) {
   check_outputs(request);
-  const std::vector<RankSummary> ranks =
-      analyze_paths({request.paths.begin(), request.paths.end()},
-                    {.timeline_limit = request.chrome_trace.empty() ? 0 : kTimelineLimit});
+  const bool draws = !request.html.empty() || !request.chrome_trace.empty();
+  const std::vector<RankSummary> ranks = analyze_paths(
+      {request.paths.begin(), request.paths.end()}, {.timeline_limit = draws ? kTimelineLimit : 0});
   const Report report = merge(ranks);
 
   const std::string summary = format_summary(report);
-  if (request.json == "-" || request.chrome_trace == "-") {
+  if (request.json == "-" || request.html == "-" || request.chrome_trace == "-") {
     std::cerr << summary;
   } else {
     write_output("-", [&](std::ostream& out) { out << summary; });
   }
   if (!request.json.empty()) {
     write_output(request.json, [&](std::ostream& out) { write_json(out, report); });
+  }
+  if (!request.html.empty()) {
+    write_output(request.html, [&](std::ostream& out) { write_html(out, report, ranks); });
   }
   if (!request.chrome_trace.empty()) {
     write_output(request.chrome_trace, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
@@ -72,6 +80,7 @@ Verb analyze_verb() {
       {{"path", "PATH", "A run's folder, a capture, a PyTorch profiler trace, or a folder of them",
         &request->paths},
        {"--json", "FILE", "Write the JSON report; - is standard output", &request->json},
+       {"--html", "FILE", "Write the report as one page, with charts", &request->html},
        {"--chrome-trace", "FILE", "Write a timeline for chrome://tracing or Perfetto",
         &request->chrome_trace}},
       [request] { return analyze(*request); }};

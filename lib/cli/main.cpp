@@ -24,10 +24,11 @@ void declare(CLI::App& command, const Argument& argument, const std::vector<std:
           command.add_flag(argument.name, *target, argument.help);
         } else {
           const bool positional = !argument.name.starts_with('-');
+          const bool takes_many = positional && !std::is_same_v<Target, std::string>;
           command.add_option(argument.name, *target, argument.help)
               ->type_name(argument.value_name)
-              ->required(positional && rest.empty())
-              ->allow_extra_args(positional);
+              ->required(takes_many ? rest.empty() : positional)
+              ->allow_extra_args(takes_many);
         }
       },
       argument.target);
@@ -50,6 +51,7 @@ int dispatch(int argc, char** argv) {
   const std::vector<Verb> verbs{
       run_verb(),
       analyze_verb(),
+      diff_verb(),
   };
 
   CLI::App app("Tells you why your GPU waited.", "whyidle");

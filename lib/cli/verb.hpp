@@ -24,6 +24,7 @@ struct Verb {
 };
 
 Verb analyze_verb();
+Verb diff_verb();
 Verb run_verb();
 
 }  // namespace whyidle

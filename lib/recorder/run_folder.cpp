@@ -118,6 +118,7 @@ void set_finished_runs_aside(const fs::path& folder, const std::vector<Entry>& e
   }
   if (!latest.empty()) {
     move_into(folder / kReportFile, folder / kEarlierFolder / latest);
+    move_into(folder / kPageFile, folder / kEarlierFolder / latest);
     move_into(folder / kTraceFile, folder / kEarlierFolder / latest);
   }
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/merge.hpp"
 #include "report/chrome_trace.hpp"
+#include "report/html.hpp"
 #include "report/json.hpp"
 #include "report/output_file.hpp"
 #include "report/summary.hpp"
@@ -33,14 +34,15 @@ std::string write_run_report(const std::filesystem::path& folder,
   try {
     write_output(folder / kReportFile, [&](std::ostream& out) { write_json(out, report); });
     write_output(folder / kTraceFile, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
+    write_output(folder / kPageFile, [&](std::ostream& out) { write_html(out, report, ranks); });
   } catch (const Error& error) {
     return fmt::format("{}whyidle: {}\n", summary, error.what());
   }
   return fmt::format(
-      "{}Report:    {}\nTimeline:  {} (open it in Perfetto or chrome://tracing)\n"
+      "{}Page:      {}\nReport:    {}\nTimeline:  {} (open it in Perfetto or chrome://tracing)\n"
       "Again:     whyidle analyze {}\n",
-      summary, (folder / kReportFile).string(), (folder / kTraceFile).string(),
-      shell_word(folder.string()));
+      summary, (folder / kPageFile).string(), (folder / kReportFile).string(),
+      (folder / kTraceFile).string(), shell_word(folder.string()));
 }
 
 }  // namespace whyidle

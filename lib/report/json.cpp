@@ -153,7 +153,7 @@ class Writer {
   bool first_ = true;
 };
 
-void write_device(Writer& writer, const DeviceReport& device) {
+void write_device(Writer& writer, const DeviceReport& device, JsonSteps steps) {
   Json visibility;
   for (const Cause cause : kCauses) {
     visibility[std::string(name_of(cause))] = name_of(device.visibility_of(cause));
@@ -168,13 +168,15 @@ void write_device(Writer& writer, const DeviceReport& device) {
   writer.write("total", json_of(device.total));
   writer.write("steady", json_of(device.steady));
   writer.write_array("sites", device.sites);
-  writer.write_array("steps", device.steps);
+  if (steps == JsonSteps::write) {
+    writer.write_array("steps", device.steps);
+  }
   writer.close('}');
 }
 
 }  // namespace
 
-void write_json(std::ostream& out, const Report& report) {
+void write_json(std::ostream& out, const Report& report, JsonSteps steps) {
   Writer writer(out);
   writer.open("", '{');
   writer.write("schema_version", kSchemaVersion);
@@ -191,7 +193,7 @@ void write_json(std::ostream& out, const Report& report) {
   writer.write_array("warnings", report.warnings);
   writer.open("devices", '[');
   for (const DeviceReport& device : report.devices) {
-    write_device(writer, device);
+    write_device(writer, device, steps);
   }
   writer.close(']');
   writer.close('}');

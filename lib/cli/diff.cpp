@@ -1,0 +1,99 @@
+#include "analysis/diff.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cmath>
+#include <filesystem>
+#include <iostream>
+#include <memory>
+
+#include "analysis/merge.hpp"
+#include "cli/verb.hpp"
+#include "events/text.hpp"
+#include "import/import.hpp"
+#include "import/stored_report.hpp"
+#include "report/diff_report.hpp"
+#include "report/output_file.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle {
+namespace {
+
+struct Request {
+  std::string before;
+  std::string after;
+  /// Not empty at first, so that an empty value (an unset shell variable) opens no gate unseen.
+  std::string fail_above{kNoLimit};
+  std::string json;
+
+  static constexpr std::string_view kNoLimit{"\0", 1};
+};
+
+std::optional<double> parse_limit(std::string_view text) {
+  if (text == Request::kNoLimit) {
+    return std::nullopt;
+  }
+  const char* const end = text.data() + text.size() - (text.ends_with('%') ? 1 : 0);
+  double percent = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, percent);
+  if (error != std::errc() || stop != end || !std::isfinite(percent) || percent < 0) {
+    throw Error(ErrorCode::usage,
+                fmt::format("--fail-above takes a percentage of 0 or more, such as 2.5, not \"{}\"",
+                            printable(text)));
+  }
+  return percent;
+}
+
+Report load(const std::filesystem::path& path) {
+  if (std::error_code error; std::filesystem::is_directory(path, error)) {
+    return merge(analyze_paths({path}, {}));
+  }
+  InputFile file(path);
+  if (is_stored_report(file.head())) {
+    return read_stored_report(file);
+  }
+  const RankSummary rank = analyze_input(file);
+  return merge({&rank, 1});
+}
+
+int diff(const Request& request) {
+  const std::optional<double> limit_percent = parse_limit(request.fail_above);
+  for (const std::string& input : {request.before, request.after}) {
+    if (std::error_code error; std::filesystem::equivalent(input, request.json, error)) {
+      throw Error(ErrorCode::usage,
+                  fmt::format("{} is an input, and would be overwritten", printable(request.json)));
+    }
+  }
+  const Report before = load(request.before);
+  const Diff changes = compare(before, load(request.after));
+
+  const std::string text = format_diff(changes, limit_percent);
+  if (request.json == "-") {
+    std::cerr << text;
+  } else {
+    write_output("-", [&](std::ostream& out) { out << text; });
+  }
+  if (!request.json.empty()) {
+    write_output(request.json,
+                 [&](std::ostream& out) { write_diff_json(out, changes, limit_percent); });
+  }
+  return limit_percent && judge_gate(changes, *limit_percent) != Gate::passed ? 1 : 0;
+}
+
+}  // namespace
+
+Verb diff_verb() {
+  const auto request = std::make_shared<Request>();
+  return {
+      "diff",
+      "Say what changed between two runs, and whether it is more than noise",
+      {{"before", "PATH", "Anything that analyze takes, or a JSON report", &request->before},
+       {"after", "PATH", "The same, for the run to judge", &request->after},
+       {"--fail-above", "PERCENT", "Exit with 1 if the step got slower by more than this",
+        &request->fail_above},
+       {"--json", "FILE", "Write the comparison as JSON; - is standard output", &request->json}},
+      [request] { return diff(*request); }};
+}
+
+}  // namespace whyidle

@@ -1,0 +1,67 @@
+// Reads the page's data, and joins the choice of a device and a step to the two charts.
+
+class Explorer {
+  constructor(report, timelines) {
+    this.devices = report.devices;
+    this.timelines = timelines;
+    this.chart = new StepChart((i) => this.selectStep(i));
+    this.timeline = new Timeline(report.findings);
+
+    const menu = byId("device");
+    menu.hidden = this.devices.length < 2;
+    fill("device", this.devices.map((device) => make("option", deviceTitle(device))));
+    menu.addEventListener("change", () => this.selectDevice(menu.selectedIndex));
+    showDevices(report, (i) => this.selectDevice(i));
+
+    const onClick = (id, position) => byId(id).addEventListener("click", () => this.selectStep(position()));
+    onClick("previous", () => this.position - 1);
+    onClick("next", () => this.position + 1);
+    onClick("slowest", () => this.device.steps.bySlowness()[0]);
+    onClick("nearest", () => this.nearestWithTimeline());
+    this.selectDevice(this.devices.findIndex((device) => device.steps.length > 0));
+  }
+
+  /** Stays on the same step, so that devices can be compared. */
+  selectDevice(i) {
+    const index = this.device?.steps.indices[this.position];
+    this.device = this.devices[i];
+    byId("device").selectedIndex = i;
+    const { steps } = this.device;
+    const same = steps.indices.indexOf(index);
+    this.chart.show(steps);
+    this.selectStep(same >= 0 ? same : steps.typical());
+  }
+
+  selectStep(i) {
+    const { steps } = this.device;
+    if (!(i >= 0 && i < steps.length)) return;
+    this.position = i;
+    this.chart.select(i);
+    fill("step-title", steps.title(i));
+    fill("step-parts", steps.parts(i, "span"));
+    byId("previous").disabled = i === 0;
+    byId("next").disabled = i === steps.length - 1;
+
+    const window = steps.windowOf(i);
+    byId("timeline-section").hidden = byId("timeline-zoom").hidden = !window;
+    byId("no-timeline").hidden = Boolean(window);
+    byId("nearest").hidden = steps.windows.size === 0;
+    fill("no-timeline-text", steps.windows.size === 0
+      ? "This report holds no timeline."
+      : `This step has no timeline: the page holds the events of ${countOf(steps.windows.size, "step")}.`);
+    if (window) this.timeline.show(this.timelines[steps.timeline], this.device, window);
+  }
+
+  nearestWithTimeline() {
+    const { steps } = this.device;
+    const here = steps.indices[this.position];
+    const drawn = [...steps.windows.keys()];
+    return steps.indices.indexOf(drawn[d3.scan(drawn, (a, b) => Math.abs(a - here) - Math.abs(b - here))]);
+  }
+}
+
+const data = JSON.parse(byId("data").textContent);
+data.report.devices.forEach((device, i) => { device.steps = new Steps(data.steps[i]); });
+byId("plain").hidden = true;
+document.querySelector("main").hidden = false;
+const explorer = showOverview(data.report) ? new Explorer(data.report, data.timelines) : null;
