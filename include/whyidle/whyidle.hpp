@@ -30,9 +30,12 @@ class WHYIDLE_API Result : public Report {
   /// The one-screen summary.
   [[nodiscard]] std::string summary() const;
   [[nodiscard]] std::string json() const;
+  /// The report as one page that needs no network.
+  [[nodiscard]] std::string html() const;
 
   /// These throw Error if the file cannot be written. The result is unharmed, so try another path.
   void write_json(const std::filesystem::path& path) const;
+  void write_html(const std::filesystem::path& path) const;
   void write_chrome_trace(const std::filesystem::path& path) const;
 
  private:

@@ -66,7 +66,9 @@ void add_mfu(Report& report, const Options& options) {
 }  // namespace
 
 const Workload* find_workload(std::string_view name) {
-  const auto* const found = std::ranges::find(kWorkloads, name, &Workload::name);
+  std::string hyphenated(name);
+  std::ranges::replace_if(hyphenated, [](char c) { return c == '_' || c == ' '; }, '-');
+  const auto* const found = std::ranges::find(kWorkloads, hyphenated, &Workload::name);
   return found != kWorkloads.end() ? found : nullptr;
 }
 

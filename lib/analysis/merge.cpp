@@ -17,10 +17,6 @@ Nanos common_origin(std::span<const RankSummary> ranks) {
   return origin_ns == kNever ? 0 : origin_ns;
 }
 
-Report merge(std::span<const RankSummary> ranks) {
-  return merge(ranks, {});
-}
-
 Report merge(std::span<const RankSummary> ranks, const Options& options) {
   Report report;
   const Nanos origin_ns = common_origin(ranks);

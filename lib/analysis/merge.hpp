@@ -3,6 +3,7 @@
 #include <span>
 
 #include "analysis/rank_summary.hpp"
+#include "whyidle/options.hpp"
 #include "whyidle/report.hpp"
 
 namespace whyidle {
@@ -11,8 +12,6 @@ namespace whyidle {
 Nanos common_origin(std::span<const RankSummary> ranks);
 
 /// One report, with its verdict and findings, from the summaries of a job's processes.
-Report merge(std::span<const RankSummary> ranks);
-struct Options;
-Report merge(std::span<const RankSummary> ranks, const Options& options);
+Report merge(std::span<const RankSummary> ranks, const Options& options = {});
 
 }  // namespace whyidle

@@ -3,12 +3,21 @@
 
 #include "api/timelines.hpp"
 #include "report/chrome_trace.hpp"
+#include "report/html.hpp"
 #include "report/json.hpp"
 #include "report/output_file.hpp"
 #include "report/summary.hpp"
 #include "whyidle/whyidle.hpp"
 
 namespace whyidle {
+
+namespace {
+
+std::span<const RankSummary> ranks_of(const std::shared_ptr<const Result::Timelines>& timelines) {
+  return timelines ? std::span(timelines->ranks) : std::span<const RankSummary>();
+}
+
+}  // namespace
 
 Result::Result(Report report, std::shared_ptr<const Timelines> timelines)
     : Report(std::move(report)), timelines_(std::move(timelines)) {}
@@ -23,13 +32,23 @@ std::string Result::json() const {
   return std::move(out).str();
 }
 
+std::string Result::html() const {
+  std::ostringstream out;
+  whyidle::write_html(out, *this, ranks_of(timelines_));
+  return std::move(out).str();
+}
+
+void Result::write_html(const std::filesystem::path& path) const {
+  write_output(path, [&](std::ostream& out) { out << html(); });
+}
+
 void Result::write_json(const std::filesystem::path& path) const {
   write_output(path, [&](std::ostream& out) { whyidle::write_json(out, *this); });
 }
 
 void Result::write_chrome_trace(const std::filesystem::path& path) const {
-  const auto ranks = timelines_ ? std::span(timelines_->ranks) : std::span<const RankSummary>();
-  write_output(path, [&](std::ostream& out) { whyidle::write_chrome_trace(out, ranks); });
+  write_output(path,
+               [&](std::ostream& out) { whyidle::write_chrome_trace(out, ranks_of(timelines_)); });
 }
 
 }  // namespace whyidle

@@ -122,10 +122,10 @@ class Session::State {
   }
 
  private:
-  static Result result_of(RankSummary summary) {
+  [[nodiscard]] Result result_of(RankSummary summary) const {
     std::vector<RankSummary> ranks;
     ranks.push_back(std::move(summary));
-    return make_result(std::move(ranks));
+    return make_result(std::move(ranks), options_);
   }
 
   [[nodiscard]] RankSummary or_empty(std::optional<RankSummary> summary) const {

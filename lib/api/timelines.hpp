@@ -14,8 +14,8 @@ struct Result::Timelines {
   std::vector<RankSummary> ranks;
 };
 
-inline Result make_result(std::vector<RankSummary> ranks) {
-  Report report = merge(ranks);
+inline Result make_result(std::vector<RankSummary> ranks, const Options& options) {
+  Report report = merge(ranks, options);
   return {std::move(report),
           std::make_shared<Result::Timelines>(Result::Timelines{std::move(ranks)})};
 }

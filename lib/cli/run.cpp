@@ -107,7 +107,7 @@ void report_on(Options options, const std::string& run, const std::string& probl
     options.step_range.clear();
     options.phase.clear();
     const auto ranks = analyze_paths(captures, options, {.timeline_limit = kRunTimelineLimit});
-    std::cerr << write_run_report(captures.back().parent_path(), ranks);
+    std::cerr << write_run_report(captures.back().parent_path(), ranks, options);
   } else if (!problem.empty()) {
     std::cerr << "whyidle: nothing was recorded: " << printable(problem) << '\n';
   } else if (can_write_in(output)) {  // Otherwise the job has said so, and printed its summary.

@@ -24,6 +24,7 @@ struct Verb {
 };
 
 Verb analyze_verb();
+Verb diff_verb();
 Verb doctor_verb();
 Verb preload_path_verb();
 Verb run_verb();

@@ -6,7 +6,8 @@
 namespace whyidle {
 
 Result load(const std::vector<std::filesystem::path>& paths, const Options& options) {
-  return make_result(analyze_paths(paths, options, {.timeline_limit = kImportTimelineLimit}));
+  return make_result(analyze_paths(paths, options, {.timeline_limit = kImportTimelineLimit}),
+                     options);
 }
 
 }  // namespace whyidle

@@ -18,7 +18,8 @@ bool is_marked_by_job(const Event& span) {
 }  // namespace
 
 Consumer::Consumer(const recorder::Setup& setup, Nanos start_ns)
-    : is_whole_run_(setup.is_whole_run),
+    : options_(setup.options),
+      is_whole_run_(setup.is_whole_run),
       start_ns_(start_ns),
       recording_{.rank = rank_from_environment(), .warnings = setup.warnings},
       rules_(setup.options),
@@ -42,6 +43,7 @@ void Consumer::take(Event event, const NameTable& names) {
 
 void Consumer::learn(const Recording& news) {
   recording_.device_names = news.device_names;
+  recording_.device_limits = news.device_limits;
   recording_.watches_loader |= news.watches_loader;
   recording_.watches_checkpoints |= news.watches_checkpoints;
   recording_.partial |= news.partial;
@@ -79,7 +81,7 @@ RankSummary Consumer::finish() {
   RankSummary summary = analyzer_.finish();
   if (output_) {
     const bool is_last = output_->close();
-    (is_whole_run_ ? publish_run : publish_session)(summary, *output_, is_last);
+    (is_whole_run_ ? publish_run : publish_session)(summary, *output_, is_last, options_);
   }
   return summary;
 }

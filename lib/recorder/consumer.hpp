@@ -46,6 +46,7 @@ class Consumer final : private EventSink {
   void advance(Nanos watermark_ns) override;
   void write();
 
+  Options options_;
   bool is_whole_run_;
   Nanos start_ns_;
   Recording recording_;

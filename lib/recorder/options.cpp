@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 
+#include "analysis/economics.hpp"
 #include "events/range_rules.hpp"
 #include "whyidle/error.hpp"
 
@@ -40,6 +42,41 @@ void add_phases(Options& options, std::string_view text) {
   }
 }
 
+double parse_amount(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end() || std::isnan(value) || value <= 0 ||
+      value > 1e30) {
+    throw Error(ErrorCode::usage, "expected a number above 0, such as 2.20 or 3e12");
+  }
+  return value;
+}
+
+template <double Options::* field>
+constexpr OptionInfo amount_option(const char* name, const char* value_name, const char* help) {
+  return {
+      .name = name,
+      .value_name = value_name,
+      .help = help,
+      .applies_to_analysis = true,
+      .set = [](Options& options, std::string_view text) { options.*field = parse_amount(text); },
+      .get =
+          [](const Options& options) {
+            return options.*field == 0 ? "" : fmt::to_string(options.*field);
+          }};
+}
+
+void set_workload(Options& options, std::string_view text) {
+  if (find_workload(text) == nullptr) {
+    std::string names;
+    for (const Workload& workload : kWorkloads) {
+      names += fmt::format("{}{}", names.empty() ? "" : ", ", workload.name);
+    }
+    throw Error(ErrorCode::usage, "expected one of " + names);
+  }
+  options.workload = text;
+}
+
 constexpr auto kOptions = std::to_array<OptionInfo>({
     {.name = "output",
      .value_name = "DIR",
@@ -69,6 +106,22 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      .set = add_phases,
      .get = [](const Options& options) { return fmt::to_string(fmt::join(options.phase, ";")); },
      .clear = [](Options& options) { options.phase.clear(); }},
+    amount_option<&Options::price_per_hour>("price_per_hour", "PRICE",
+                                            "What one GPU costs an hour"),
+    {.name = "workload",
+     .value_name = "KIND",
+     .help = "training, fine-tuning, batch-inference or real-time-inference: sets the red flag",
+     .applies_to_analysis = true,
+     .set = set_workload,
+     .get = [](const Options& options) { return options.workload; }},
+    amount_option<&Options::samples_per_step>("samples_per_step", "N",
+                                              "Samples in a step on one GPU, for throughput"),
+    amount_option<&Options::tokens_per_step>("tokens_per_step", "N",
+                                             "Tokens in a step on one GPU, for throughput"),
+    amount_option<&Options::flops_per_step>("flops_per_step", "N",
+                                            "The model's FLOPs in a step on one GPU, for the MFU"),
+    amount_option<&Options::peak_tflops>(
+        "peak_tflops", "N", "The GPU's peak rate, in place of its maker's dense 16-bit figure"),
 });
 
 }  // namespace

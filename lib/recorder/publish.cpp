@@ -43,12 +43,13 @@ std::vector<RankSummary> summarize_run(const std::vector<std::filesystem::path>&
 
 }  // namespace
 
-void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last) {
+void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last,
+                 const Options& options) {
   const auto& capture = output.capture();
   if (!capture || (output.failed() && (launched_run() || !is_last))) {
     // Whoever reads the captures will not learn all that this process knows.
     if (!own.devices.empty()) {
-      print_error_stream("\n" + format_summary(merge(std::span(&own, 1))));
+      print_error_stream("\n" + format_summary(merge(std::span(&own, 1), options)));
     } else if (own.partial && !own.warnings.empty()) {
       tell_launcher(own.warnings.front().text);
     }
@@ -59,14 +60,15 @@ void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last) {
   }
   const auto paths = output.folder().captures_of(capture->run);
   if (paths.empty()) {  // The folder is gone, which has had its warning.
-    print_error_stream("\n" + format_summary(merge(std::span(&own, 1))));
+    print_error_stream("\n" + format_summary(merge(std::span(&own, 1), options)));
     return;
   }
-  print_error_stream(
-      write_run_report(paths.back().parent_path(), summarize_run(paths, capture->path, own)));
+  print_error_stream(write_run_report(paths.back().parent_path(),
+                                      summarize_run(paths, capture->path, own), options));
 }
 
-void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last) {
+void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last,
+                     const Options& options) {
   const auto warn = [&](const std::string& problem) {
     add_warning(own.warnings,
                 {"output_failed", 1, "The result is whole, but whyidle " + problem + "."});
@@ -81,7 +83,7 @@ void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last
   try {
     if (const auto paths = output.folder().captures_of(capture->run); !paths.empty()) {
       const std::vector<RankSummary> ranks = summarize_run(paths, capture->path, own);
-      write_run_files(paths.back().parent_path(), merge(ranks), ranks);
+      write_run_files(paths.back().parent_path(), merge(ranks, options), ranks);
     }
   } catch (const Error& error) {
     warn(error.what());

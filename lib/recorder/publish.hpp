@@ -8,9 +8,11 @@
 namespace whyidle {
 
 /// Prints the summary, and leaves the report to `whyidle run` if that launched the job.
-void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last);
+void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last,
+                 const Options& options);
 
 /// Prints nothing. What could not be written becomes a warning in `own`.
-void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last);
+void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last,
+                     const Options& options);
 
 }  // namespace whyidle

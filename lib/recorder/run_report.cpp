@@ -4,6 +4,7 @@
 
 #include "analysis/merge.hpp"
 #include "report/chrome_trace.hpp"
+#include "report/html.hpp"
 #include "report/json.hpp"
 #include "report/output_file.hpp"
 #include "report/summary.hpp"
@@ -30,11 +31,12 @@ void write_run_files(const std::filesystem::path& folder, const Report& report,
                      std::span<const RankSummary> ranks) {
   write_output(folder / kReportFile, [&](std::ostream& out) { write_json(out, report); });
   write_output(folder / kTraceFile, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
+  write_output(folder / kPageFile, [&](std::ostream& out) { write_html(out, report, ranks); });
 }
 
 std::string write_run_report(const std::filesystem::path& folder,
-                             std::span<const RankSummary> ranks) {
-  const Report report = merge(ranks);
+                             std::span<const RankSummary> ranks, const Options& options) {
+  const Report report = merge(ranks, options);
   const std::string summary = "\n" + format_summary(report) + "\n";
   try {
     write_run_files(folder, report, ranks);
@@ -42,10 +44,10 @@ std::string write_run_report(const std::filesystem::path& folder,
     return fmt::format("{}whyidle: {}\n", summary, error.what());
   }
   return fmt::format(
-      "{}Report:    {}\nTimeline:  {} (open it in Perfetto or chrome://tracing)\n"
+      "{}Page:      {}\nReport:    {}\nTimeline:  {} (open it in Perfetto or chrome://tracing)\n"
       "Again:     whyidle analyze {}\n",
-      summary, (folder / kReportFile).string(), (folder / kTraceFile).string(),
-      shell_word(folder.string()));
+      summary, (folder / kPageFile).string(), (folder / kReportFile).string(),
+      (folder / kTraceFile).string(), shell_word(folder.string()));
 }
 
 }  // namespace whyidle

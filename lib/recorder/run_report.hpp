@@ -7,10 +7,12 @@
 #include <string_view>
 
 #include "analysis/rank_summary.hpp"
+#include "whyidle/options.hpp"
 
 namespace whyidle {
 
 inline constexpr std::string_view kReportFile = "report.json";
+inline constexpr std::string_view kPageFile = "report.html";
 inline constexpr std::string_view kTraceFile = "trace.json";
 
 /// How many events of a run's processes, together, its trace shows. Viewers open this many at once.
@@ -23,6 +25,6 @@ void write_run_files(const std::filesystem::path& folder, const Report& report,
 /// The same for the user of a terminal. Returns the text for standard error:
 /// the summary, then where the files are or why they could not be written.
 std::string write_run_report(const std::filesystem::path& folder,
-                             std::span<const RankSummary> ranks);
+                             std::span<const RankSummary> ranks, const Options& options);
 
 }  // namespace whyidle
