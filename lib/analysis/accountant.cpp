@@ -26,9 +26,13 @@ void Accountant::take(const Item& item, const Recording& recording) {
       new_device_origin_ns_ = item.at_ns;
     }
     host_.add(event);
-    count_event(event, host_tally_);
+    const bool leading_fetch = is_loader(event.kind) && host_.leads(event.track);
+    saw_leading_loader_ |= leading_fetch;
+    if (leading_fetch || !is_loader(event.kind)) {
+      count_event(event, host_tally_);
+    }
     replayer_.take_host_event(event, host_, host_tally_);
-    cutter_.take_host_event(event, is_loader(event.kind) && host_.leads(event.track));
+    cutter_.take_host_event(event, leading_fetch);
     bound_host_history(item.at_ns);
   }
 }
@@ -120,6 +124,14 @@ void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper)
   }
   device.settled_ns.clear();
 
+  // A copy's own time is a gap too. It belongs to the line that asked for it, and to the
+  // checkpoint if that line is saving one.
+  const Launch& launch = operation.launch;
+  const Nanos in_call_ns = std::min(std::midpoint(launch.start_ns, launch.end_ns), event.start_ns);
+  const bool has_asker = is_transfer(event.kind) && launch.basis == Launch::Basis::recorded;
+  const HostState asker = has_asker ? host_.state_at(launch.thread, in_call_ns) : HostState();
+  const bool for_save = event.kind == EventKind::copy_d2h && asker.reason == Reason::save;
+
   device.sweep.run_until(event.start_ns, stretches_);
   const Nanos idle_since_ns = device.sweep.position_ns().value_or(event.start_ns);
   if (idle_since_ns < event.start_ns) {
@@ -131,13 +143,13 @@ void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper)
       }
     }
     idle_causes_.explain(idle, operation, host_, stretches_);
+    for (Stretch& stretch : stretches_) {
+      stretch.reason =
+          for_save && stretch.reason == Reason::staging ? Reason::save : stretch.reason;
+    }
   }
   book_stretches(event.device, device, keeper);
-  // A copy's own time is a gap too, and belongs to the line that asked for it.
-  const Launch& launch = operation.launch;
-  const Nanos in_call_ns = std::min(std::midpoint(launch.start_ns, launch.end_ns), event.start_ns);
-  const bool has_line = is_transfer(event.kind) && launch.basis == Launch::Basis::recorded;
-  device.sweep.begin(event, has_line ? host_.line_at(launch.thread, in_call_ns) : 0);
+  device.sweep.begin(event, for_save, asker.has_stack ? asker.location : 0);
 }
 
 void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keeper) {

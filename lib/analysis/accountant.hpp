@@ -33,6 +33,9 @@ class Accountant {
   /// Closes the last piece. All time must have been passed.
   void finish() { cutter_.finish(); }
 
+  /// Whether a thread that leads the work has used a loader, unlike one that prefetches for it.
+  [[nodiscard]] bool saw_leading_loader() const { return saw_leading_loader_; }
+
   /// The oldest piece, once all of its time is booked.
   std::optional<Piece> take_finished_piece();
 
@@ -85,6 +88,7 @@ class Accountant {
   std::optional<Nanos> new_device_origin_ns_;  // The latest explicit mark.
   std::deque<Interval> new_device_losses_;
   std::size_t host_history_limit_ = 0;
+  bool saw_leading_loader_ = false;
   std::vector<Stretch> stretches_;  // Scratch space.
 };
 

@@ -1,5 +1,7 @@
 #include "analysis/analyzer.hpp"
 
+#include <fmt/format.h>
+
 #include <map>
 #include <optional>
 #include <utility>
@@ -11,6 +13,9 @@
 #include "analysis/utilization.hpp"
 
 namespace whyidle {
+
+/// A device with less than this part of the busiest one's work was only touched in passing.
+constexpr Nanos kStrayDeviceDivisor = 1000;
 
 /// The pipeline: order, account, group into steps, log. The stages hold no references to each
 /// other, so a copy of them all can be finished while the original runs on.
@@ -54,8 +59,19 @@ class Analyzer::Stages {
                         .warnings = recording_.warnings,
                         .partial = recording_.partial,
                         .timeline = keeper_ ? keeper_->finish(recording_) : Timeline()};
+    Nanos most_work_ns = 0;
+    for (const auto& [device, log] : state_.logs) {
+      most_work_ns = std::max(most_work_ns, log.kernel_ns());
+    }
     for (auto& [device, log] : state_.logs) {
-      summary.devices.push_back(report_on(device, log, summary));
+      // Such a device is idle by intent, and its gaps would drown the others'.
+      if (log.kernel_ns() < most_work_ns / kStrayDeviceDivisor) {
+        summary.warnings.push_back(
+            {"stray_device", 1,
+             fmt::format("GPU {} did next to no work, and is left out.", device)});
+      } else {
+        summary.devices.push_back(report_on(device, log, summary));
+      }
     }
     complete_evidence(summary);
     add_warning(
@@ -141,8 +157,8 @@ class Analyzer::Stages {
         name != recording_.device_names.end()) {
       report.name = name->second;
     }
-    const bool inferred =
-        !state_.saw_loader && log.infer_loader(device, summary.origin_ns, summary.timeline);
+    const bool inferred = !state_.accountant.saw_leading_loader() &&
+                          log.infer_loader(device, summary.origin_ns, summary.timeline);
     const Tally tally = log.write_to(report, recording_.names);
     report.utilization = utilization_of(report.steady, tally);
     summary.evidence.tally += tally;

@@ -10,6 +10,7 @@ namespace {
 
 /// About how many launches the driver queues before it makes the host wait.
 constexpr std::size_t kQueueDepth = 1024;
+constexpr std::size_t kMostStreams = 256;
 constexpr std::size_t kMostEndsPerStream = 8 * kQueueDepth;
 
 // Stand-ins for the delay that did not show, because the other one decided the start.
@@ -105,6 +106,13 @@ PerFix DeviceReplay::admit(Device& device, const Item& item, const PerFix& launc
 DeviceReplay::Outcome DeviceReplay::run(const Item& item, const WorkProfile& profile,
                                         const PerFix& launched, bool waits) {
   const Event& event = item.event;
+  if (stream_ends_.size() > kMostStreams) {
+    // The streams that are done are as good as one.
+    const Moment done = finished_by(item.at_ns);
+    std::erase_if(stream_ends_,
+                  [&](const auto& stream) { return stream.second.back().real_ns <= item.at_ns; });
+    stream_ends_[{-1, 0}] = {done};
+  }
   Device& device = devices_[event.device];
   std::deque<Moment>& ends = stream_ends_[{event.device, event.track}];
   while (ends.size() > kMostEndsPerStream || (ends.size() > 1 && ends[1].real_ns <= item.at_ns)) {

@@ -5,9 +5,9 @@
 namespace whyidle {
 namespace {
 
-constexpr std::array<std::optional<Reason>, 6> kOccupants{std::nullopt,         Reason::unsplit,
-                                                          Reason::h2d_pageable, Reason::h2d_pinned,
-                                                          Reason::d2h,          Reason::peer};
+constexpr std::array<std::optional<Reason>, 7> kOccupants{
+    std::nullopt, Reason::unsplit, Reason::h2d_pageable, Reason::h2d_pinned,
+    Reason::d2h,  Reason::peer,    Reason::save};
 
 constexpr std::size_t occupant_of(EventKind kind) {
   switch (kind) {
@@ -49,10 +49,11 @@ void DeviceSweep::run_until(Nanos time_ns, std::vector<Stretch>& out) {
   }
 }
 
-void DeviceSweep::begin(const Event& operation, NameId location) {
-  locations_[occupant_of(operation.kind)] = location;
+void DeviceSweep::begin(const Event& operation, bool for_save, NameId location) {
+  const std::size_t occupant = for_save ? kOccupants.size() - 1 : occupant_of(operation.kind);
+  locations_[occupant] = location;
   skip_to(operation.start_ns);
-  Nanos& until_ns = busy_until_ns_[occupant_of(operation.kind)];
+  Nanos& until_ns = busy_until_ns_[occupant];
   until_ns = std::max(until_ns, operation.end_ns);
 }
 

@@ -21,7 +21,7 @@ class DeviceSweep {
   void run_until(Nanos time_ns, std::vector<Stretch>& out);
 
   /// Begins an operation. The idle time before it, if any, is the caller's to account for.
-  void begin(const Event& operation, NameId location = 0);
+  void begin(const Event& operation, bool for_save, NameId location);
 
   /// How far time has been accounted for. Empty until the clock starts.
   [[nodiscard]] std::optional<Nanos> position_ns() const { return position_ns_; }
@@ -30,8 +30,8 @@ class DeviceSweep {
 
  private:
   std::optional<Nanos> position_ns_;
-  std::array<Nanos, 6> busy_until_ns_{};  // For each kind of occupant, by precedence.
-  std::array<NameId, 6> locations_{};     // Of the latest of each kind to begin.
+  std::array<Nanos, 7> busy_until_ns_{};  // For each kind of occupant, by precedence.
+  std::array<NameId, 7> locations_{};     // Of the latest of each kind to begin.
 };
 
 }  // namespace whyidle

@@ -175,11 +175,10 @@ void HostTimeline::describe(ThreadId thread, Nanos from_ns, Nanos to_ns,
   }
 }
 
-NameId HostTimeline::line_at(ThreadId thread, Nanos at_ns) {
+HostState HostTimeline::state_at(ThreadId thread, Nanos at_ns) {
   Thread& own = threads_[thread];
   close_until(own, at_ns);
-  const HostState state = slice_at(own, at_ns, at_ns).state;
-  return state.has_stack ? state.location : 0;
+  return slice_at(own, at_ns, at_ns).state;
 }
 
 bool HostTimeline::leads(ThreadId thread) const {

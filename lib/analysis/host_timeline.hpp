@@ -43,8 +43,8 @@ class HostTimeline {
   /// helper thread had no work in hand, the thread that drives the step speaks for it.
   void describe(ThreadId thread, Nanos from_ns, Nanos to_ns, std::vector<HostSlice>& out);
 
-  /// The source line that `thread` was running at a time in the past, or 0.
-  NameId line_at(ThreadId thread, Nanos at_ns);
+  /// What `thread` itself was doing at a time in the past.
+  HostState state_at(ThreadId thread, Nanos at_ns);
 
   /// The thread that marks steps or steps the optimizer; failing that, the first that launched.
   [[nodiscard]] std::optional<ThreadId> driver() const { return driver_; }

@@ -1,10 +1,10 @@
 #include "analysis/merge.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 #include "analysis/economics.hpp"
 #include "analysis/findings/judge.hpp"
+#include "analysis/join.hpp"
 #include "events/recording.hpp"
 
 namespace whyidle {
@@ -31,9 +31,7 @@ Report merge(std::span<const RankSummary> ranks, const Options& options) {
       }
     }
   }
-  std::ranges::stable_sort(report.devices, {}, [](const DeviceReport& device) {
-    return std::tie(device.rank, device.device);
-  });
+  join_recordings(report.devices);
   const Workload* const workload = find_workload(options.workload);
   judge(report, ranks, workload != nullptr && workload->serves_requests);
   add_economics(report, options);

@@ -67,8 +67,11 @@ void Replayer::take_host_event(const Event& event, HostTimeline& host, Tally& ta
     return;
   }
   // A thread that only prefetches speaks for the host when the device is waiting for it.
-  const bool speaks =
-      host.leads(event.track) || (submits_work(event.kind) && devices_.is_idle_at(event.start_ns));
+  // While any but the driving thread blocks, the driving thread goes on.
+  const bool speaks = event.kind == EventKind::call_sync
+                          ? host.driver().value_or(event.track) == event.track
+                          : host.leads(event.track) ||
+                                (submits_work(event.kind) && devices_.is_idle_at(event.start_ns));
   if (!speaks || (call_ && event.start_ns < call_->event.end_ns)) {
     return;
   }
@@ -122,6 +125,11 @@ void Replayer::run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input
   }
   stretches_.clear();
   host_causes_.explain_late_host({from_ns, time_ns}, thread, ends_in_input, host, stretches_);
+  const ThreadId driver = host.driver().value_or(thread);
+  if (thread != driver && std::ranges::count(stretches_, Reason::sync, &Stretch::reason) > 0) {
+    stretches_.clear();
+    host_causes_.explain_late_host({from_ns, time_ns}, driver, ends_in_input, host, stretches_);
+  }
   Nanos stall_ns = 0;
   for (const Stretch& stretch : stretches_) {
     spend(stretch, tally);

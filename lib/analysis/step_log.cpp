@@ -51,6 +51,14 @@ void StepLog::add_sites(const std::vector<Site>& sites) {
   }
 }
 
+Nanos StepLog::kernel_ns() const {
+  Nanos sum_ns = 0;
+  for (const StepReport& step : steps_) {
+    sum_ns += step.time.compute_ns + step.time.gap_ns(Cause::collective);
+  }
+  return sum_ns;
+}
+
 bool StepLog::infer_loader(int device, Nanos origin_ns, Timeline& timeline) {
   std::size_t stalled = 0;
   Nanos seen_ns = 0;

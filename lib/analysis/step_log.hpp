@@ -22,6 +22,9 @@ class StepLog {
 
   [[nodiscard]] bool empty() const { return steps_.empty(); }
 
+  /// The time in all steps so far with a kernel on the device.
+  [[nodiscard]] Nanos kernel_ns() const;
+
   /// Relabels the silences as loader time, if most steps have one. Returns whether that accounts
   /// for most of the loader time.
   bool infer_loader(int device, Nanos origin_ns, Timeline& timeline);

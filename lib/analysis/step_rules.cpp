@@ -9,7 +9,7 @@
 namespace whyidle {
 namespace {
 
-/// Up to this many unnamed optimizer steps on one batch are taken for different optimizers.
+/// Up to this many optimizer steps on one batch are one step, even if they look alike.
 constexpr std::size_t kMostOptimizersPerBatch = 4;
 /// Fewer samples than this do not overrule what was learned before.
 constexpr std::size_t kEnoughSamples = 3;
@@ -67,14 +67,12 @@ class Divider {
   [[nodiscard]] std::vector<std::size_t> optimizer_ends() const {
     std::vector<std::size_t> ends;
     std::size_t ends_before_batch = 0;
-    bool unnamed = false;
     bool fetched = !pieces_.empty() && pieces_.front().cues.fetch;
     std::set<std::uint64_t> stepped;
     for (std::size_t i = 1; i <= pieces_.size(); ++i) {
       const Cues& cues = cues_before(i);
       if (cues.optimizer) {
-        unnamed = *cues.optimizer == 0;
-        if (unnamed || stepped.empty() || stepped.contains(*cues.optimizer)) {
+        if (stepped.empty() || stepped.contains(*cues.optimizer)) {
           ends.push_back(i);
           stepped.clear();
         }
@@ -83,7 +81,7 @@ class Divider {
       }
       if (cues.fetch || i == pieces_.size()) {
         const std::size_t on_this_batch = ends.size() - ends_before_batch;
-        if (unnamed && fetched && on_this_batch > 1 && on_this_batch <= kMostOptimizersPerBatch) {
+        if (fetched && on_this_batch > 1 && on_this_batch <= kMostOptimizersPerBatch) {
           ends[ends_before_batch] = ends.back();
           ends.resize(ends_before_batch + 1);
         }

@@ -27,6 +27,7 @@ WorkProfile profile_of_name(std::string_view name) {
       !profile.on_tensor_cores &&
       contains_any(name, {"sgemm", "hgemm", "cgemm", "gemmSN", "scudnn", "implicit_gemm",
                           "implicit_convolve", "wgrad_alg", "dgrad_engine", "winograd"});
+  profile.half_precision = contains_any(name, {"fp16", "f16", "hgemm", "__half"});
   profile.compiled = name.starts_with("triton_");
   profile.fused_optimizer = contains_any(name, {"FusedOptimizer", "FusedAdam", "FusedSgd"});
   return profile;
@@ -66,7 +67,8 @@ void count_kernel(const Item& item, const WorkProfile& profile, Tally& tally) {
   tally[Count::kernel_ns] += duration_ns;
   tally[Count::tensor_ns] += profile.on_tensor_cores ? duration_ns : 0;
   tally[Count::plain_matmul_ns] += profile.plain_matmul ? duration_ns : 0;
-  tally[Count::graph_kernels] += item.launch.kind == EventKind::call_graph_launch ? 1 : 0;
+  tally[Count::half_matmul_ns] +=
+      profile.half_precision && (profile.plain_matmul || profile.on_tensor_cores) ? duration_ns : 0;
   tally[Count::compiled_kernels] += profile.compiled ? 1 : 0;
   tally[Count::fused_optimizer_kernels] += profile.fused_optimizer ? 1 : 0;
   if (profile.fill) {
@@ -138,6 +140,7 @@ void count_event(const Event& event, Tally& tally) {
   } else if (event.kind == EventKind::checkpoint_save) {
     tally.checkpoint.offer({event.name, 0});
   }
+  tally[Count::graph_launches] += event.kind == EventKind::call_graph_launch ? 1 : 0;
   tally[Count::collections] += event.kind == EventKind::gc ? 1 : 0;
   tally[Count::compilations] += event.kind == EventKind::compile ? 1 : 0;
 }

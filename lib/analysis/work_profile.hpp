@@ -13,6 +13,7 @@ namespace whyidle {
 struct WorkProfile {
   bool on_tensor_cores = false;
   bool plain_matmul = false;  ///< Matrix work that could be on them.
+  bool half_precision = false;
   bool compiled = false;
   bool fused_optimizer = false;
   std::optional<double> fill;  ///< The share of SMs that had a block.

@@ -11,6 +11,7 @@
 #include "cli/verb.hpp"
 #include "events/text.hpp"
 #include "import/import.hpp"
+#include "import/input_file.hpp"
 #include "report/chrome_trace.hpp"
 #include "report/html.hpp"
 #include "report/json.hpp"
@@ -21,6 +22,8 @@
 namespace whyidle {
 namespace {
 
+namespace fs = std::filesystem;
+
 struct Request {
   std::vector<std::string> paths;
   std::string json;
@@ -29,6 +32,17 @@ struct Request {
   OptionFlags flags;
 };
 
+/// Whether `output` is a recording that is read as part of the folder `input`.
+bool is_recording_in(const fs::path& input, const fs::path& output) {
+  std::error_code error;
+  if (!fs::is_regular_file(output, error) ||
+      !fs::equivalent(fs::absolute(output).parent_path(), input, error) ||
+      !has_recordings_name(output)) {
+    return false;
+  }
+  return InputFile(output).head().find(R"("producer")") == std::string::npos;
+}
+
 void check_outputs(const Request& request) {
   const std::array outputs{request.json, request.html, request.chrome_trace};
   for (const std::string& output : outputs) {
@@ -36,7 +50,8 @@ void check_outputs(const Request& request) {
       throw Error(ErrorCode::usage, "two reports cannot go to the same place");
     }
     for (const std::string& input : request.paths) {
-      if (std::error_code error; std::filesystem::equivalent(input, output, error)) {
+      if (std::error_code error;
+          fs::equivalent(input, output, error) || is_recording_in(input, output)) {
         throw Error(ErrorCode::usage,
                     fmt::format("{} is an input, and would be overwritten", printable(output)));
       }

@@ -90,7 +90,8 @@ bool EventSorter::refill(Run& run) {
   return count > 0;
 }
 
-void EventSorter::drain(EventSink& sink, const std::function<void(Event&)>& amend) {
+void EventSorter::drain(EventSink& sink, Nanos base_ns,
+                        const std::function<void(const Event&)>& pass_on) {
   sort(unsorted_);
   runs_.push_back({.events = std::move(unsorted_)});
 
@@ -109,16 +110,15 @@ void EventSorter::drain(EventSink& sink, const std::function<void(Event&)>& amen
   for (std::size_t count = 1; !heap.empty(); ++count) {
     std::ranges::pop_heap(heap, later);
     Run& run = *heap.back();
-    Event event = run.events[run.next++];
+    const Event event = run.events[run.next++];
     if (refill(run)) {
       std::ranges::push_heap(heap, later);
     } else {
       heap.pop_back();
     }
-    amend(event);
-    sink.add(event);
+    pass_on(event);
     if (count % kEventsPerWatermark == 0) {
-      watermarks_ns.push_back(event.start_ns);
+      watermarks_ns.push_back(event.start_ns + base_ns);
     }
     if (watermarks_ns.size() > kWatermarksBehind) {
       sink.advance(watermarks_ns.front());

@@ -19,9 +19,9 @@ class EventSorter {
   /// Throws Error if a spill cannot be written.
   void add(const Event& event);
 
-  /// Gives `sink` every event in time order, after `amend` has seen it. The watermark trails far
-  /// enough behind for the work of every launch before it to have come.
-  void drain(EventSink& sink, const std::function<void(Event&)>& amend);
+  /// Gives `pass_on` every event in time order, for `sink`, and advances that. The watermark trails
+  /// far enough behind for the work of every launch before it to have come.
+  void drain(EventSink& sink, Nanos base_ns, const std::function<void(const Event&)>& pass_on);
 
  private:
   /// A sorted run: the part that is in memory, and where the rest lies in the file.

@@ -125,7 +125,7 @@ std::vector<fs::path> recordings_in(const fs::path& folder) {
     }
     if (name.ends_with(".whyidle")) {
       captures.push_back(entry.path());
-    } else if (name.ends_with(".json") || name.ends_with(".json.gz")) {
+    } else if (has_recordings_name(entry.path())) {
       traces.push_back(entry.path());
     }
   }
@@ -143,6 +143,11 @@ std::vector<fs::path> recordings_in(const fs::path& folder) {
 }
 
 }  // namespace
+
+bool has_recordings_name(const fs::path& file) {
+  const std::string name = file.filename().string();
+  return name.ends_with(".whyidle") || name.ends_with(".json") || name.ends_with(".json.gz");
+}
 
 std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const Options& options,
                                        const AnalyzerOptions& analysis) {

@@ -103,6 +103,9 @@ constexpr auto kKnownFunctions = std::to_array<KnownFunction>({
 }  // namespace
 
 std::optional<FrameSpan> span_of_frame(std::string_view frame) {
+  if (frame == "<built-in function next>") {
+    return FrameSpan{EventKind::iterator_frame, ""};
+  }
   const std::optional<Frame> parsed = parse(frame);
   if (!parsed) {
     return std::nullopt;
@@ -115,8 +118,8 @@ std::optional<FrameSpan> span_of_frame(std::string_view frame) {
   if (is_library(parsed->file)) {
     return std::nullopt;
   }
-  return FrameSpan{parsed->function == "__next__" ? EventKind::iterator_frame : EventKind::frame,
-                   parsed->location()};
+  const bool iterates = parsed->function == "__next__" || parsed->function == "__iter__";
+  return FrameSpan{iterates ? EventKind::iterator_frame : EventKind::frame, parsed->location()};
 }
 
 std::string innermost_user_frame(std::string_view call_stack) {

@@ -13,6 +13,8 @@ namespace {
 /// Nothing runs this long. Such a duration is what is left when a start time was lost.
 constexpr Nanos kLongestDuration = kSecond * 3600 * 24 * 30;
 
+constexpr Nanos kLongestStart = 600 * kSecond;
+
 enum class Category : std::uint8_t { kernel, copy, memset, call, op, annotation, frame, overhead };
 
 /// The rest, such as cuda_sync and gpu_user_annotation on the devices' rows, are not work.
@@ -83,7 +85,7 @@ void PytorchEvents::take(const TraceFields& fields) {
   }
   const Nanos duration_ns = fields.duration_ns.value_or(0);
   const bool timed = fields.start_ns && fields.duration_ns && duration_ns < kLongestDuration &&
-                     (fields.start_ns != 0 || duration_ns != 0);
+                     duration_ns > -kMillisecond && (fields.start_ns != 0 || duration_ns != 0);
   Event event{.start_ns = fields.start_ns.value_or(0), .track = thread};
   event.end_ns = event.start_ns + std::max<Nanos>(duration_ns, 0);
   if (!timed) {
@@ -93,6 +95,8 @@ void PytorchEvents::take(const TraceFields& fields) {
     }
     return;
   }
+
+  earliest_ns_ = event.start_ns != 0 ? std::min(earliest_ns_, event.start_ns) : earliest_ns_;
 
   switch (*category) {
     case Category::kernel:
@@ -131,6 +135,7 @@ void PytorchEvents::take_operation(Event event, EventKind kind, const TraceField
   event.device = static_cast<std::uint16_t>(positive(fields.device ? fields.device : fields.pid));
   event.track = static_cast<std::uint32_t>(fields.stream.value_or(event.track));
   sorter_.add(event);
+  missing_work_.note(event);
   operations_ += kind == EventKind::untimed ? 0 : 1;
 }
 
@@ -161,8 +166,25 @@ void PytorchEvents::take_annotation(Event event, const TraceFields& fields,
 void PytorchEvents::add_span(Event event, EventKind kind, std::string_view name) {
   event.kind = kind;
   event.name = recording_.names.intern(name);
+  event.detail = kind == EventKind::optimizer ? event.name : 0;
   sorter_.add(event);
   ++spans_;
+}
+
+void PytorchEvents::pass_on(Event event, Nanos base_ns, EventSink& sink) {
+  // A time of 0 is a lost one, unless the trace really starts there.
+  if (event.start_ns == 0 && event.kind != EventKind::untimed && earliest_ns_ != kNever &&
+      earliest_ns_ > kLongestStart) {
+    ++without_time_;
+    if (!is_operation(event.kind)) {
+      return;
+    }
+    event.kind = EventKind::untimed;
+  }
+  event.start_ns += base_ns;
+  event.end_ns += base_ns;
+  sink.add(event);
+  missing_work_.check(event, recording_.names, sink);
 }
 
 EventKind PytorchEvents::kernel_kind(NameId name) {

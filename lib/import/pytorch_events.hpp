@@ -7,6 +7,7 @@
 
 #include "events/recording.hpp"
 #include "import/event_sorter.hpp"
+#include "import/missing_work.hpp"
 #include "import/trace_fields.hpp"
 
 namespace whyidle {
@@ -19,6 +20,10 @@ class PytorchEvents {
 
   void take(const TraceFields& fields);
 
+  /// Gives `sink` an event that has been sorted, mended by what the whole trace shows.
+  void pass_on(Event event, Nanos base_ns, EventSink& sink);
+
+  [[nodiscard]] std::int64_t missing_kernels() const { return missing_work_.count(); }
   [[nodiscard]] std::int64_t operations() const { return operations_; }
   [[nodiscard]] std::int64_t calls() const { return calls_; }
   [[nodiscard]] std::int64_t spans() const { return spans_; }
@@ -34,6 +39,8 @@ class PytorchEvents {
   Recording& recording_;
   EventSorter& sorter_;
   std::vector<std::optional<EventKind>> kernel_kinds_;  // By name: the names are long.
+  MissingWork missing_work_;
+  Nanos earliest_ns_ = kNever;  // But for 0.
   std::int64_t operations_ = 0;
   std::int64_t calls_ = 0;
   std::int64_t spans_ = 0;

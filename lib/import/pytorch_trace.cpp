@@ -26,13 +26,11 @@ class TraceReader {
     if (events_.operations() == 0) {
       throw reason_for_no_work(whole);
     }
-    warn(whole);
     recording_.is_pytorch = true;
     recording_.has_calls = events_.calls() > 0;
-    sorter_.drain(sink, [&](Event& event) {
-      event.start_ns += base_ns_;
-      event.end_ns += base_ns_;
-    });
+    sorter_.drain(sink, base_ns_,
+                  [&](const Event& event) { events_.pass_on(event, base_ns_, sink); });
+    warn(whole);
   }
 
  private:
@@ -144,6 +142,11 @@ class TraceReader {
     recording_.warn("unreadable_events",
                     fmt::format("Events in {} that are not valid JSON were skipped.", name),
                     unreadable_);
+    recording_.warn("missing_kernels",
+                    fmt::format("Kernels that were launched are missing from {}; the profiler may "
+                                "have dropped them. Their time counts as unknown.",
+                                name),
+                    events_.missing_kernels());
     recording_.warn("untimed_events",
                     fmt::format("Events in {} have no usable time. Where they were GPU work, the "
                                 "time around them counts as unknown.",

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/utilization.hpp"
 #include "report/wording.hpp"
 
 namespace whyidle {

@@ -137,8 +137,11 @@ std::string shortened(std::string_view location) {
 
 void add_findings(std::string& out, const Report& report, const Totals& totals) {
   out += '\n';
-  if (!report.verdict.cause) {
-    add(out, "{}\n", report.verdict.text);
+  const Verdict& verdict = report.verdict;
+  if (!verdict.cause) {
+    add(out, "{}\n", verdict.text);
+  } else if (report.findings.empty() || report.findings.front().text != verdict.text) {
+    add(out, "{} By gain:\n", verdict.text);
   }
   for (std::size_t i = 0; i < std::min(report.findings.size(), kMostFindings); ++i) {
     const Finding& finding = report.findings[i];

@@ -44,7 +44,7 @@ def test_the_summary_leads_with_the_answer(whyidle, trace):
     assert lines[3].split()[:2] + lines[3].split()[3:] == ["data", "loader", "6.0", "ms", "60%"]
     assert "  checkpoint   not observed" in lines
     assert "num_workers" in result.stdout
-    assert len(lines) <= 24
+    assert len(lines) <= 30
 
 
 def test_json_on_standard_output_moves_the_summary_aside(whyidle, trace):

@@ -92,7 +92,7 @@ TEST_CASE("events that were spilled to disk come back in order, ahead of the wat
     sorter.add(event);
   }
   Collector collector;
-  sorter.drain(collector, [](Event&) {});
+  sorter.drain(collector, 0, [&](const Event& event) { collector.add(event); });
   std::ranges::sort(events, comes_before);
   CHECK((collector.events == events));
   CHECK(collector.watermark_held);

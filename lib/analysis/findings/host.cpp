@@ -17,7 +17,7 @@ Finding launch_bound(const Case& job) {
       "{}, of {} each.", Case::rate(kernels, job.device_steps, "kernel"),
       format_duration(job.count(Count::kernel_ns) / std::max<std::int64_t>(kernels, 1)));
   std::vector<std::string_view> ways;
-  if (job.count(Count::graph_kernels) * 2 < kernels) {
+  if (job.count(Count::graph_launches) == 0) {
     ways.emplace_back("CUDA graphs");
   }
   if (job.evidence.is_pytorch && job.count(Count::compiled_kernels) == 0) {
@@ -63,9 +63,9 @@ Finding allocator(const Case& job) {
                                 "The GPU waits while memory is allocated and freed.");
   finding.evidence =
       Case::rate(job.count(Count::allocator_calls), job.process_steps, "allocator call") + ".";
-  finding.fix =
-      job.for_job("Remove empty_cache() calls, and keep tensor shapes the same from step to step.",
-                  "Allocate once and reuse, or use a memory pool.");
+  finding.fix = job.for_job(
+      "Remove empty_cache() calls, reuse pinned buffers, and keep shapes the same in each step.",
+      "Allocate once and reuse, or use a memory pool.");
   return finding;
 }
 

@@ -14,6 +14,7 @@ namespace {
 constexpr double kSpareCapacity = 1.1;
 constexpr std::int64_t kUsualWorkers = 4;
 constexpr std::int64_t kMostWorkers = 32;
+constexpr std::int64_t kRareStalls = 10;
 constexpr double kBusyWorker = 0.7;
 
 /// The loader's settings, where the hooks saw them.
@@ -100,6 +101,10 @@ void advise_on_unknown_workers(Finding& finding, const Case& job) {
     finding.evidence = "Nearly every batch is late, as with a single worker.";
     finding.fix = fmt::format(
         "DataLoader(num_workers={}) if there are cores for it; else cheaper samples.", factor);
+  } else if (stalls * kRareStalls < job.count(Count::batches)) {
+    finding.evidence = Case::rate(stalls, job.process_steps, "stall") + ".";
+    finding.fix =
+        "If these start epochs, persistent_workers=True; else more workers or prefetch_factor.";
   } else {
     finding.evidence = Case::rate(stalls, job.process_steps, "stall") + ".";
     finding.fix = fmt::format(
@@ -159,9 +164,10 @@ Finding slow_start(const Case& job, const Loader& loader) {
                                 "The GPU waits while the DataLoader starts each epoch.");
   finding.evidence =
       fmt::format("Starting takes {} in all.", format_duration(job.time.gap_ns(Reason::startup)));
-  finding.fix = loader.persists || loader.workers == 0
-                    ? "Make epochs longer, for instance with a sampler that repeats the data."
-                    : "DataLoader(persistent_workers=True).";
+  finding.fix =
+      loader.persists || loader.workers == 0 || (!loader.workers && job.count(Count::fetch_ns) > 0)
+          ? "Make epochs longer, for instance with a sampler that repeats the data."
+          : "DataLoader(persistent_workers=True).";
   finding.at_best = true;  // An epoch's first batch must still be loaded.
   return finding;
 }

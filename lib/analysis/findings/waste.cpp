@@ -40,7 +40,7 @@ void find_wasteful_kernels(const Case& job, std::vector<Finding>& findings) {
     finding.evidence =
         fmt::format("Such kernels take {} of the step.", format_share(plain_ns, job.time.wall_ns));
     finding.fix =
-        job.count(Count::tensor_ns) > plain_ns
+        job.count(Count::half_matmul_ns) > plain_ns / 10
             ? "Find the layers that stay in float32, or whose sizes are not multiples of 8."
             : job.for_job("Use mixed precision: torch.autocast(\"cuda\").",
                           "Use 16-bit or TF32 matrix kernels.");
