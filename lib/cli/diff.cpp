@@ -30,7 +30,7 @@ struct Request {
   static constexpr std::string_view kNoLimit{"\0", 1};
 };
 
-std::optional<double> parse_limit(std::string_view text) {
+std::optional<double> parse_limit(const std::string& text) {
   if (text == Request::kNoLimit) {
     return std::nullopt;
   }

@@ -67,7 +67,7 @@ TEST_CASE("Runs that differ only by chance are seldom called different") {
     const Diff diff = compare(before, run_with(drifting(random, steps, memory)));
     alarms += diff.step.judgement == Judgement::beyond_noise ? 1 : 0;
   }
-  // Taking the steps as independent would give 26% and 65% in the last two cases.
+  // Taking the steps as independent would give about 26% and 65% in the last two cases.
   CAPTURE(steps, memory);
   CHECK(alarms < kTrials * 11 / 100);
   CHECK(alarms > kTrials / 100);

@@ -7,6 +7,9 @@ class Explorer {
     this.chart = new StepChart((i) => this.selectStep(i));
     this.timeline = new Timeline(report.findings);
 
+    // A chart of one bar would only repeat the breakdown.
+    byId("steps-section").hidden = byId("step-buttons").hidden = this.devices.every((device) => device.steps.count < 2);
+
     const menu = byId("device");
     menu.hidden = this.devices.length < 2;
     fill("device", this.devices.map((device) => make("option", deviceTitle(device))));
@@ -37,7 +40,9 @@ class Explorer {
     if (!(i >= 0 && i < steps.length)) return;
     this.position = i;
     this.chart.select(i);
-    fill("step-title", steps.title(i));
+    fill("step-title",
+      this.device.step_source === "whole_trace" ? `The whole recording: ${duration(steps.walls[i])}` : steps.title(i),
+      this.devices.length > 1 && ` on ${deviceTitle(this.device)}`);
     fill("step-parts", steps.parts(i, "span"));
     byId("previous").disabled = i === 0;
     byId("next").disabled = i === steps.length - 1;

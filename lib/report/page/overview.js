@@ -62,7 +62,7 @@ function showFindings(report, step) {
       line("Fix", finding.fix),
       finding.predicted_step_ns !== null && line("Predicted", prediction(finding, step)),
       finding.saving_per_step !== null && line("Saves", `${money(1000 * finding.saving_per_step)} per 1,000 steps${finding.at_best ? ", at best" : ""}`),
-      finding.step_gap_ns > 0 && line("Costs", PARTS.includes(finding.cause) && swatch(finding.cause),
+      finding.step_gap_ns > 0 && line("Takes", PARTS.includes(finding.cause) && swatch(finding.cause),
         `${duration(finding.step_gap_ns, step.wall)} of the step (${share(finding.step_gap_ns, step.wall)})`),
       Boolean(finding.evidence) && line("Evidence", finding.evidence),
       finding.location !== null && line("At", make("code", finding.location))));

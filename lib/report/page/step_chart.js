@@ -19,6 +19,7 @@ class Steps {
       this.indices[i] = index += this.numbers[i * Steps.STRIDE];
       for (let part = 0; part < PARTS.length; part++) this.walls[i] += this.time(i, part);
     }
+    this.hasTimeline = Uint8Array.from(this.indices, (index) => this.windows.has(index));
   }
 
   time(i, part) { return this.numbers[i * Steps.STRIDE + 2 + part] * this.unit; }
@@ -38,7 +39,7 @@ class Steps {
 
   /** The median step, of those with a timeline if any has one. */
   typical() {
-    const drawn = this.bySlowness().filter((i) => this.windowOf(i));
+    const drawn = this.bySlowness().filter((i) => this.hasTimeline[i]);
     const steps = drawn.length > 0 ? drawn : this.bySlowness();
     return steps[steps.length >> 1];
   }
@@ -70,7 +71,7 @@ class StepChart extends Plot {
   show(steps) {
     this.steps = steps;
     this.bars = [];
-    // A long warm-up or a rare stall must not flatten the other steps: it is cut off, and marked.
+    // A long warm-up or a rare stall must not flatten the other steps: it is shrunk, and marked.
     const order = steps.bySlowness();
     const usual = steps.walls[order[Math.min(order.length - 1, Math.ceil(order.length / 10))]];
     this.longest = d3.max(steps.walls);
@@ -111,7 +112,7 @@ class StepChart extends Plot {
     for (let i = first; i < end; i++) {
       if (steps.walls[i] > steps.walls[bar.slowest]) bar.slowest = i;
       bar.incomplete ||= steps.isIncomplete(i);
-      bar.drawn ||= this.marksTimelines && steps.windows.has(steps.indices[i]);
+      bar.drawn ||= this.marksTimelines && steps.hasTimeline[i] === 1;
       if (steps.isWarmup(i) !== steps.isWarmup(end - 1)) continue;
       count++;
       for (let part = 0; part < PARTS.length; part++) bar.means[part] += steps.time(i, part);
@@ -164,8 +165,10 @@ class StepChart extends Plot {
     const middle = bar.left + room / 2;
     const slowest = steps.walls[bar.slowest];
     if (bar.end - bar.first > 1) this.box("ink", Math.floor(middle), y(slowest), 1, BOTTOM - y(slowest));
+    // A bar that is off the scale keeps its proportions: cut off, it could lose its main cause.
+    const shrink = Math.min(1, y.domain()[1] / d3.sum(bar.means));
     let sum = 0;
-    bar.means.forEach((mean, part) => {
+    bar.means.map((mean) => mean * shrink).forEach((mean, part) => {
       this.box(PARTS[part], Math.round(middle - width / 2), y(sum + mean), Math.round(width), y(sum) - y(sum + mean));
       sum += mean;
     });
@@ -190,8 +193,11 @@ class StepChart extends Plot {
     this.context.fill(new Path2D(`M${at} ${BOTTOM + 6}l7 9h-14z`));
   }
 
+  /** Among bars of several steps the tallest nearby wins: a spike is too thin to hit. */
   barAt(x) {
-    return x >= this.left ? this.bars.find((bar) => x >= bar.left && x < bar.right) : undefined;
+    const reach = (bar) => (bar.end - bar.first > 1 ? 3 : 0);
+    const near = this.bars.filter((bar) => x >= Math.max(bar.left, this.left) - reach(bar) && x < bar.right + reach(bar));
+    return near[d3.scan(near, (a, b) => this.steps.walls[b.slowest] - this.steps.walls[a.slowest])];
   }
 
   describe(x) {

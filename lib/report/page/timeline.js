@@ -22,10 +22,8 @@ function lanesOf(slices, most) {
     const free = lanes.find((lane) => lane.at(-1).to <= slice.from);
     if (free) {
       free.push(slice);
-    } else if (lanes.length < most) {
-      lanes.push([slice]);
-    } else if (CAUSES.includes(slice.kind)) {
-      // However deep a loader or a checkpoint lies, it explains gaps, so it has to be seen.
+    } else if (lanes.length < most || CAUSES.includes(causeOf(slice.kind))) {
+      // A loader, a checkpoint or a copy explains gaps, so it is drawn however deep it lies.
       lanes.push([slice]);
     }
   }
@@ -46,7 +44,6 @@ function explain(slice) {
 }
 
 class Timeline extends Plot {
-  static MOST_LANES = 6;
   static MOST_ROWS = 12; // Of streams, and of threads.
   static MOST_GAPS = 5;
 
@@ -72,11 +69,15 @@ class Timeline extends Plot {
     for (const row of streams) this.addRow(`GPU stream ${row.track}`, lanesOf(row.slices, 3), 20);
     for (const row of threads) {
       const [calls, spans] = [true, false].map((wanted) => row.slices.filter((slice) => (slice.kind === "call") === wanted));
-      this.addRow(`Host thread ${row.track}${row.name ? ` (${row.name})` : ""}`,
-        [...lanesOf(spans, Timeline.MOST_LANES), ...lanesOf(calls, 1)], 16);
+      // Of the frames that enclose the whole step, only the innermost says anything.
+      const enclosing = spans.filter((span) => span.kind === "host" && span.from === 0 && span.to === window.length);
+      const outer = new Set(enclosing.slice(0, -1));
+      const lanes = lanesOf(spans.filter((span) => !outer.has(span)), row === threads[0] ? 6 : 3);
+      this.addRow(`Host thread ${row.track}${row.name ? ` (${row.name})` : ""}`, [...lanes, ...lanesOf(calls, 1)], 16);
     }
     fill("timeline-note", `Point at or click a gap to have it explained. ${ZOOM_HELP}`,
       " Slices too short to draw are summed: the height shows how much of the time they fill.",
+      threads.length > 0 && " A thread shows its outer ranges, and under them its CUDA calls.",
       hidden > 0 && ` The Chrome trace has ${countOf(hidden, "quieter track")} more.`,
       timeline.left_out_ns > 0 && ` This step is so large that slices of up to ${duration(timeline.left_out_ns)} are left out.`);
     this.listGaps(gaps, window.length);
@@ -185,18 +186,17 @@ class Timeline extends Plot {
 
   drawSlice(slice, colour, left, y, width, height) {
     this.box(colour, left, y, width - 0.5, height);
-    if (width < 36) return;
-    const label = slice.isGap ? `${spaced(slice.kind)}, ${duration(slice.to - slice.from)}` : slice.name;
+    if (width < 48) return;
     const { context } = this;
-    context.save();
-    context.beginPath();
-    context.rect(left, y, width - 4, height);
-    context.clip();
+    const name = slice.isGap ? spaced(slice.kind) : slice.name;
+    const timed = `${name}, ${duration(slice.to - slice.from)}`;
+    const fits = (text) => context.measureText(text).width <= width - 8;
+    let label = slice.isGap && fits(timed) ? timed : name;
+    for (let length = Math.floor(width / 5); length > 0 && !fits(label); length--) label = `${name.slice(0, length)}…`;
     // The hatching is cleared from behind the label.
     context.fillStyle = this.colours[colour];
     context.fillRect(left + 2, y + height / 2 - 7, context.measureText(label).width + 4, 14);
     this.text(label, left + 4, y + height / 2 + 0.5, PARTS.includes(colour) ? "#000" : "ink");
-    context.restore();
   }
 
   /** The slice under the pointer; failing that, the longest within two pixels. */

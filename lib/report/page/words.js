@@ -33,11 +33,11 @@ const EXPLANATIONS = {
 
 // The name in the JSON report: a label, and what the figure means.
 const FIGURES = {
-  kernel_resident: ["Kernel resident", "Time with any kernel on the GPU: nvidia-smi's number"],
-  computing: ["Computing", "Time doing the job's own work, without collectives"],
+  kernel_resident: ["Kernel resident", "Time with any kernel: nvidia-smi's number"],
+  computing: ["Computing", "Time computing, without collectives"],
   sm_fill: ["SM fill", "SMs that have a block, while a kernel runs"],
   occupancy: ["Occupancy", "Warp slots that are taken, while a kernel runs"],
-  tensor_core_share: ["Tensor Core share", "Kernel time in kernels that use the Tensor Cores"],
+  tensor_core_share: ["Tensor Core share", "Kernel time on the Tensor Cores"],
   mfu: ["MFU", "The model's FLOPs against the device's peak"],
   sm_activity: ["SM activity", "Time that the SMs were active"],
   tensor_activity: ["Tensor activity", "Time that the Tensor Cores were active"],
