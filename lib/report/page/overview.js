@@ -108,7 +108,7 @@ function showUtilization({ devices }) {
     const weight = (device) => Math.max(device.steady.wall_ns, 1);
     const mean = d3.sum(known, (device) => value(device) * weight(device)) / d3.sum(known, weight);
     let text = mean > 1 ? `${(100 * mean).toFixed(0)}%` : share(mean);
-    if (name.endsWith("_bytes")) text = `${(d3.max(known, value) / 2 ** 30).toFixed(1)} GiB`;
+    if (name.endsWith("_bytes")) text = bytes(d3.max(known, value));
     if (name.endsWith("_watts")) text = `${mean.toFixed(0)} W`;
     const estimated = known.some((device) => device.utilization[name].basis === "estimated");
     rows.push(make("tr", make("td", label, make("div.quiet", meaning)), make("td.number", make("b", text)),
