@@ -62,7 +62,7 @@ function showFindings(report, step) {
       line("Fix", finding.fix),
       finding.predicted_step_ns !== null && line("Predicted", prediction(finding, step)),
       finding.saving_per_step !== null && line("Saves", `${money(1000 * finding.saving_per_step)} per 1,000 steps${finding.at_best ? ", at best" : ""}`),
-      finding.step_gap_ns > 0 && line("Costs", PARTS.includes(finding.cause) && swatch(finding.cause),
+      finding.step_gap_ns > 0 && line("Takes", PARTS.includes(finding.cause) && swatch(finding.cause),
         `${duration(finding.step_gap_ns, step.wall)} of the step (${share(finding.step_gap_ns, step.wall)})`),
       Boolean(finding.evidence) && line("Evidence", finding.evidence),
       finding.location !== null && line("At", make("code", finding.location))));
@@ -108,7 +108,7 @@ function showUtilization({ devices }) {
     const weight = (device) => Math.max(device.steady.wall_ns, 1);
     const mean = d3.sum(known, (device) => value(device) * weight(device)) / d3.sum(known, weight);
     let text = mean > 1 ? `${(100 * mean).toFixed(0)}%` : share(mean);
-    if (name.endsWith("_bytes")) text = `${(d3.max(known, value) / 2 ** 30).toFixed(1)} GiB`;
+    if (name.endsWith("_bytes")) text = bytes(d3.max(known, value));
     if (name.endsWith("_watts")) text = `${mean.toFixed(0)} W`;
     const estimated = known.some((device) => device.utilization[name].basis === "estimated");
     rows.push(make("tr", make("td", label, make("div.quiet", meaning)), make("td.number", make("b", text)),
