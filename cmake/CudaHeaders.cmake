@@ -3,11 +3,22 @@
 set(WHYIDLE_CUDA AUTO CACHE STRING "Build live capture: AUTO, ON or OFF")
 set_property(CACHE WHYIDLE_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(WHYIDLE_HAS_CUDA OFF)
+if(WHYIDLE_PYTHON)
+  set(WHYIDLE_CUDA ON)  # The module links libwhyidle.so.
+endif()
 if(NOT WHYIDLE_CUDA)
   return()
 endif()
 
-set(roots ${WHYIDLE_CUDA_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
+# pip installs NVIDIA's header wheels for the build, into the Python that it builds with.
+if(WHYIDLE_PYTHON)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+      "import nvidia; print(*(path + '/cu13' for path in nvidia.__path__), sep=';')"
+    OUTPUT_VARIABLE wheel_roots OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+
+set(roots ${WHYIDLE_CUDA_ROOT} ${wheel_roots} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
 find_path(WHYIDLE_CUDA_INCLUDE_DIR cuda_runtime_api.h HINTS ${roots} PATH_SUFFIXES include)
 find_path(WHYIDLE_CUPTI_INCLUDE_DIR cupti_activity.h HINTS ${roots}
   PATH_SUFFIXES include extras/CUPTI/include)

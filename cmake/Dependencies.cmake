@@ -24,3 +24,11 @@ endif()
 
 find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
+
+if(WHYIDLE_PYTHON)
+  find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
+    OUTPUT_VARIABLE pybind11_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  set(PYBIND11_NOPYTHON ON)  # Only its headers are used.
+  find_package(pybind11 2.12 REQUIRED CONFIG HINTS "${pybind11_hint}")
+endif()

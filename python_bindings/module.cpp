@@ -1,0 +1,152 @@
+// whyidle._native. It stays thin: text and paths come in as bytes, reports go out as JSON, and the
+// package gives them their Python shape. So a new option or field needs no code here.
+#include <dlfcn.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "import/load.hpp"
+#include "python_bindings/stored_report.hpp"
+#include "whyidle/whyidle.hpp"
+
+namespace py = pybind11;
+
+namespace whyidle::python {
+namespace {
+
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+/// Finished steps, on their way from the recorder's thread to a Python thread. The recorder never
+/// waits for the GIL, so no Python code can stall or deadlock it.
+class StepQueue {
+ public:
+  void push(int device, const StepReport& step) {
+    const std::lock_guard lock(mutex_);
+    steps_.devices.push_back({.device = device, .steps = {step}});
+  }
+
+  /// A JSON report with one entry in "devices" for each step, or nothing.
+  std::string take() {
+    Report taken;
+    {
+      const std::lock_guard lock(mutex_);
+      std::swap(taken, steps_);
+    }
+    return taken.devices.empty() ? "" : Result(std::move(taken), nullptr).json();
+  }
+
+ private:
+  std::mutex mutex_;
+  Report steps_;
+};
+
+const char* name_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::io:
+      return "io";
+    case ErrorCode::bad_input:
+      return "bad_input";
+    case ErrorCode::no_gpu_work:
+      return "no_gpu_work";
+    case ErrorCode::usage:
+      return "usage";
+    case ErrorCode::unavailable:
+      break;
+  }
+  return "unavailable";
+}
+
+void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const py::object type = py::module_::import("whyidle._error").attr("Error");
+    const py::object text = py::bytes(error.what()).attr("decode")("utf-8", "replace");
+    PyErr_SetObject(type.ptr(), type(text, name_of(error.code())).ptr());
+  }
+}
+
+/// The copy that the loader chose, which in a preloaded job may belong to another installation.
+py::bytes library_path() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&Options::names), &library);
+  return library.dli_fname;
+}
+
+py::bytes summary_of(const Result& result) {
+  std::string text;
+  {
+    const py::gil_scoped_release released;
+    text = result.summary();
+  }
+  return text;
+}
+
+void define_results(py::module_& module) {
+  py::class_<Result>(module, "Result")
+      .def("json", &Result::json, WithoutGil())
+      .def("summary", summary_of)
+      .def(
+          "write_chrome_trace",
+          [](const Result& result, const std::string& path) { result.write_chrome_trace(path); },
+          WithoutGil());
+  module.def(
+      "load",
+      [](const std::vector<std::string>& paths, const Options& options) {
+        return load({paths.begin(), paths.end()}, options);
+      },
+      WithoutGil());
+  module.def(
+      "restore", [](const std::string& json) { return Result(parse_report(json), nullptr); },
+      WithoutGil());
+}
+
+void define_session(py::module_& module) {
+  py::class_<Options>(module, "Options")
+      .def(py::init(&Options::from_environment))
+      .def("set", &Options::set)
+      .def_static("names", &Options::names);
+  py::class_<StepQueue, std::shared_ptr<StepQueue>>(module, "StepQueue")
+      .def("take", &StepQueue::take);
+  py::class_<Session>(module, "Session")
+      .def(py::init([](const Options& options) {
+        const py::gil_scoped_release released;
+        return std::make_unique<Session>(options);
+      }))
+      .def("stop", &Session::stop, WithoutGil())
+      .def("snapshot", &Session::snapshot, WithoutGil())
+      .def("result", &Session::result, WithoutGil())
+      .def(
+          "watch_steps",
+          [](Session& session) {
+            auto queue = std::make_shared<StepQueue>();
+            session.on_step([queue](int device, const auto& step) { queue->push(device, step); });
+            return queue;
+          },
+          WithoutGil());
+}
+
+void define_marks(py::module_& module) {
+  py::class_<Scope>(module, "Scope").def("end", &Scope::end);
+  module.def("begin_step", &Session::step);
+  module.def("begin_scope", [](std::string_view name) { return Session::scope(name); });
+  module.def("begin_phase", [](int phase) { return Session::scope(static_cast<Phase>(phase)); });
+}
+
+}  // namespace
+}  // namespace whyidle::python
+
+PYBIND11_MODULE(_native, module) {
+  py::register_local_exception_translator(whyidle::python::translate);
+  module.attr("version") = WHYIDLE_VERSION;
+  module.def("library_path", whyidle::python::library_path);
+  whyidle::python::define_results(module);
+  whyidle::python::define_session(module);
+  whyidle::python::define_marks(module);
+}

@@ -1,0 +1,58 @@
+"""Tells you why the GPU waited, in every step of a training job.
+
+    with whyidle.profile() as run:
+        train()
+    print(run.report)
+
+Importing this package loads neither torch nor any native code, so it has no say in which C++
+runtime the process gets. The native module is loaded at its first use.
+"""
+
+from typing import TYPE_CHECKING
+
+from ._error import Error
+from ._load import load
+from ._magic import load_ipython_extension, register_if_in_ipython
+from ._marks import Loader, Mark, Phase, SizedLoader, loader, scope, step
+from ._options import Options
+from ._report import Report
+from ._results import Breakdown, Device, Finding, ReportWarning, Site, Step, Verdict
+from ._run import Run, profile
+
+__all__ = [
+    "Breakdown",
+    "Device",
+    "Error",
+    "Finding",
+    "Loader",
+    "Mark",
+    "Options",
+    "Phase",
+    "Report",
+    "ReportWarning",
+    "Run",
+    "Site",
+    "SizedLoader",
+    "Step",
+    "Verdict",
+    "load",
+    "load_ipython_extension",
+    "loader",
+    "profile",
+    "scope",
+    "step",
+]
+
+__version__: str
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name != "__version__":
+            raise AttributeError(f"module 'whyidle' has no attribute {name!r}")
+        from ._native import version
+
+        return version
+
+
+register_if_in_ipython()

@@ -1,0 +1,141 @@
+"""The report: typed results, and every form that they can take."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import os
+import threading
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ._error import Error
+from ._options import PathLike
+from ._results import (
+    Device,
+    Finding,
+    Record,
+    ReportWarning,
+    Verdict,
+    build,
+    build_all,
+    build_device,
+)
+
+if TYPE_CHECKING:
+    import pandas
+
+    from . import _native
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Record):
+    """Why the GPUs waited. It prints as the summary, and draws itself in a notebook."""
+
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    """Largest first."""
+    devices: tuple[Device, ...]
+    warnings: tuple[ReportWarning, ...]
+    partial: bool
+    """Some input was cut off or unreadable; a warning says which."""
+    _json: str = field(compare=False)
+    _summary: str = field(compare=False)
+    _timeline: _native.Result | None = field(compare=False)
+
+    def __str__(self) -> str:
+        return self._summary
+
+    def __repr__(self) -> str:
+        return self._summary
+
+    def _repr_html_(self) -> str:
+        from ._html import draw_report
+
+        return draw_report(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled report leaves its timeline behind."""
+        kept = dataclasses.replace(self, _timeline=None)
+        return Report, tuple(getattr(kept, each.name) for each in dataclasses.fields(kept))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report, as a new dictionary."""
+        data: dict[str, Any] = json.loads(self._json)
+        return data
+
+    def to_pandas(self, *, reasons: bool = False) -> pandas.DataFrame:
+        """One row for each step of each device, with a column for each cause, or each reason."""
+        try:
+            import pandas
+        except ImportError as error:
+            message = "to_pandas() needs pandas. Run `pip install pandas`, or use to_dict()"
+            raise Error(message, "unavailable") from error
+
+        steps = [
+            (device, step, step.reasons_ns if reasons else step.gaps_ns)
+            for device in self.devices
+            for step in device.steps
+        ]
+        labels = dict.fromkeys(label for _, _, gaps_ns in steps for label in gaps_ns)
+        columns = ["rank", "device", "step", "start_ns", "warmup", "complete"]
+        columns += [f"{label}_ns" for label in ["wall", "compute", *labels]]
+        rows = [
+            (
+                *(device.rank, device.device, step.index, step.start_ns),
+                *(step.warmup, step.complete, step.wall_ns, step.compute_ns),
+                *(gaps_ns.get(label, 0) for label in labels),
+            )
+            for device, step, gaps_ns in steps
+        ]
+        return pandas.DataFrame(rows, columns=columns)
+
+    def write_json(self, path: PathLike) -> None:
+        """Writes the JSON report, which `whyidle.load()` opens again."""
+        try:
+            _write_whole(os.fspath(path), self._json)
+        except OSError as error:
+            raise Error(f"cannot write {os.fspath(path)}: {error.strerror}", "io") from None
+
+    def write_chrome_trace(self, path: PathLike) -> None:
+        """Writes the timeline, for Perfetto or chrome://tracing."""
+        if self._timeline is None:
+            raise Error(
+                "a snapshot or a stored report has no timeline. "
+                "Use the report of a stopped run, or load its capture"
+            )
+        self._timeline.write_chrome_trace(os.fsencode(path))
+
+
+def _write_whole(path: str, text: str) -> None:
+    """A failed write leaves an earlier file as it was. A pipe or a device is written in place."""
+    in_place = os.path.exists(path) and not os.path.isfile(path)
+    target = path if in_place else os.path.realpath(path)
+    draft = path if in_place else f"{target}.{threading.get_native_id()}.tmp"
+    try:
+        with open(draft, "w", encoding="utf-8") as file:
+            file.write(text)
+        if not in_place:
+            os.replace(draft, target)
+    finally:
+        if not in_place:
+            with contextlib.suppress(OSError):
+                os.remove(draft)
+
+
+def build_report(result: _native.Result, *, has_timeline: bool, text: str = "") -> Report:
+    """`text` is the JSON of a stored report, which may hold more than this version knows."""
+    text = text or result.json()
+    data = json.loads(text)
+    return build(
+        Report,
+        data,
+        verdict=build(Verdict, data["verdict"]),
+        findings=build_all(Finding, data["findings"]),
+        devices=tuple(build_device(device) for device in data["devices"]),
+        warnings=build_all(ReportWarning, data["warnings"]),
+        _json=text,
+        _summary=result.summary().decode(errors="replace").rstrip("\n"),
+        _timeline=result if has_timeline else None,
+    )
