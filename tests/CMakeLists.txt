@@ -1,4 +1,11 @@
 add_subdirectory(unit)
 if(WHYIDLE_HAS_CUDA)
   add_subdirectory(simgpu)
+  add_executable(planted_job live/programs/planted_job.cpp)
+  target_link_libraries(planted_job PRIVATE whyidle::whyidle whyidle_cuda_headers ${CMAKE_DL_LIBS})
+  add_executable(api_cases live/programs/api_cases.cpp)
+  target_include_directories(api_cases PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_compile_options(api_cases PRIVATE -O0)
+  target_link_libraries(api_cases PRIVATE
+    whyidle::whyidle whyidle_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 endif()

@@ -59,7 +59,9 @@ class Session::State {
     const auto courier = std::make_shared<StepCourier>();
     recorder::Setup setup{.options = options_, .analysis = {.timeline_limit = kRunTimelineLimit}};
     setup.analysis.on_step = [courier](int device, const StepReport& step) {
-      courier->post(device, step);
+      if (!recorder::is_finishing_all()) {
+        courier->post(device, step);
+      }
     };
     try {
       prepare_device(setup);

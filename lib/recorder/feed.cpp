@@ -1,6 +1,7 @@
 #include "recorder/feed.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "recorder/clock.hpp"
@@ -60,6 +61,11 @@ void Feed::collect() {
   progress_ = source_->collect(news_, *this);
   drain_marks();  // Second, so that every mark older than the watermark is in.
   advance(progress_.watermark_ns);
+  if (!news_.device_names.empty()) {
+    // A session may start before CUDA does. This runs before the handlers that CUDA has added
+    // since.
+    [[maybe_unused]] static const int registered = std::atexit(recorder::finish_all);
+  }
   if (progress_.ended) {
     stop_source();
   }

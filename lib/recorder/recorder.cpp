@@ -43,6 +43,7 @@ struct State {
 constinit std::mutex mutex;
 constinit std::atomic<bool> is_forked{false};
 constinit std::atomic<bool> is_stuck{false};
+constinit std::atomic<bool> is_finishing{false};
 constinit thread_local bool is_starting_source = false;
 
 State& state() {
@@ -188,6 +189,7 @@ void finish_all() noexcept {
   if (!is_usable() || is_starting_source) {
     return;
   }
+  is_finishing = true;
   try {
     const std::lock_guard lock(mutex);
     while (!state().running.empty()) {
@@ -197,6 +199,11 @@ void finish_all() noexcept {
   } catch (const std::exception& error) {
     say("the recording could not be finished: ", error.what());
   }
+  is_finishing = false;
+}
+
+bool is_finishing_all() noexcept {
+  return is_finishing;
 }
 
 }  // namespace whyidle::recorder

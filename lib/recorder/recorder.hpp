@@ -48,4 +48,7 @@ std::optional<RankSummary> stop(Id id);
 /// For the end of the process: ends every recording, and keeps its summary for stop().
 void finish_all() noexcept;
 
+/// Whether finish_all() is running, when what the job's callbacks use may be gone.
+bool is_finishing_all() noexcept;
+
 }  // namespace whyidle::recorder

@@ -1,6 +1,7 @@
 """whyidle is a guest in the job: whatever happens, the job goes on and ends as it would have."""
 
 import json
+import re
 import signal
 import sys
 import time
@@ -79,7 +80,8 @@ def test_the_libraries_export_and_need_nothing_that_could_clash(bench):
         names = {line.split()[1].split(".")[0] for line in lines if "NEEDED" in line}
         return {name for name in names if not name.startswith("ld-")} - {"libdl", "libpthread"}
 
-    assert {name for name in exported(bench.library) if not name.startswith("whyidle_")} == {
+    api = re.compile(r"whyidle_|_Z(NK?|T[ISV]N)7whyidle(7Session|6Result|5Scope|7Options|5Error)")
+    assert {name for name in exported(bench.library) if not api.match(name)} == {
         "InitializeInjection",
         "InitializeInjectionNvtx2",
         "InitializeInjectionNvtxExtension",

@@ -87,3 +87,10 @@ def test_another_subscriber_gets_one_message(bench):
     (message,) = outcome.messages
     assert "another profiler" in message
     assert not bench.output.exists()
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("busy", "another profiler"), ("fatal@0", "CUPTI")])
+def test_run_ends_with_the_reason_why_nothing_was_recorded(bench, fault, cause):
+    outcome = bench.profile("run", [bench.demo, 2, 0], SIMGPU_FAULTS=fault, TMPDIR=bench.folder)
+    assert outcome.messages[-1].startswith(f"whyidle: nothing was recorded: {cause}")
+    assert list(bench.folder.iterdir()) == []

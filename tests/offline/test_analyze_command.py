@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from pathlib import Path
 
 import pytest
 from checks import check_chrome_trace, check_report, load_chrome_trace
@@ -172,3 +173,36 @@ def test_wrong_usage_exits_with_2(whyidle, arguments):
     result = whyidle(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert "--help" in result.stderr
+
+
+def test_the_users_names_replace_the_traces_own_steps(analyze, trace, tmp_path):
+    report = analyze(trace, "--phase", "checkpoint=l*g")
+    assert report["devices"][0]["total"]["gaps_ns"]["checkpoint"] == 10 * 1_990_000
+
+    other = make_trace()
+    for first in range(0, 10, 5):
+        times = {"ts": EPOCH_US + first * 10_000, "dur": 50_000}
+        other["traceEvents"].append(other["traceEvents"][0] | times | {"name": f"epoch {first}"})
+    (tmp_path / "other.json").write_text(json.dumps(other))
+    report = analyze(tmp_path / "other.json", "--step-range", "epoch *")
+    assert [step["wall_ns"] for step in report["devices"][0]["steps"]] == [50_000_000] * 2
+
+    # A name that one process uses, as only the first rank saves, is no mistake.
+    names = ["--phase", "checkpoint=epoch 0", "--phase", "compile=epoch"]
+    (warning,) = analyze(trace, tmp_path / "other.json", *names)["warnings"]
+    assert warning["text"].startswith('No range matched "epoch",')
+
+
+@pytest.mark.parametrize("phase", ["", "log", "checkpoint=", "lunch=log"])
+def test_a_wrong_phase_is_wrong_usage(whyidle, trace, phase):
+    result = whyidle("analyze", trace, "--phase", phase)
+    assert result.returncode == 2
+    assert result.stderr.startswith("whyidle: --phase: expected PHASE=NAME")
+
+
+def test_a_capture_cut_off_before_any_work_is_named_once(whyidle, tmp_path):
+    whole = (Path(__file__).parents[1] / "data" / "format-1.0.whyidle").read_bytes()
+    (tmp_path / "cut.whyidle").write_bytes(whole[:20])
+    result = whyidle("analyze", tmp_path / "cut.whyidle")
+    assert "cut off before any step's GPU work" in result.stderr
+    assert result.stderr.count("cut.whyidle") == 1
