@@ -71,7 +71,7 @@ def _draw_grid(top_ns: float) -> Iterator[str]:
 
 
 def _draw_bar(bar: _Bar, x: float, width: float, top_ns: float) -> Iterator[str]:
-    yield f'<g><title>{escape(bar.describe())}</title>'
+    yield f"<g><title>{escape(bar.describe())}</title>"
     y = float(BOTTOM)
     for label, part_ns in bar.parts_ns.items():
         height = (BOTTOM - TOP) * part_ns / max(top_ns, bar.wall_ns)

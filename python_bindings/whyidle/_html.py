@@ -7,6 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from ._chart import draw_steps
+from ._magic import name_cell
 from ._results import Device, Finding
 from ._style import colour_of, format_duration, format_share, name_of, sum_parts_ns
 
@@ -100,7 +101,7 @@ def _draw_finding(finding: Finding, mean: _MeanStep, title_style: str = "") -> s
     cost = f"{mean.duration(finding.step_gap_ns)}, {mean.share(finding.step_gap_ns)}"
     lines = [_div(f"<b>{escape(finding.text)}</b> ({cost})", title_style)]
     if finding.location:
-        lines.append(_div(f"At: <code>{escape(finding.location)}</code>"))
+        lines.append(_div(f"At: <code>{escape(name_cell(finding.location))}</code>"))
     lines.append(_div(f"Fix: {escape(finding.fix)}"))
     if finding.predicted_step_ns:
         times = f"{mean.duration(mean.wall_ns)} → {mean.duration(finding.predicted_step_ns)}"

@@ -1,9 +1,10 @@
-"""The %%whyidle cell magic."""
+"""What whyidle knows of IPython: the %%whyidle cell magic, and the names of cells."""
 
 from __future__ import annotations
 
 import ast
 import importlib
+import re
 import shlex
 import sys
 from typing import Any
@@ -36,7 +37,8 @@ def _parse(line: str) -> tuple[str, dict[str, Any]]:
 def _compile(shell: Any, cell: str) -> tuple[Any, Any]:
     """The cell's statements, and apart from them its last expression, whose value is shown."""
     source = "\n" + shell.transform_cell(cell)  # Line 1 is the magic's own.
-    filename = shell.compile.cache(source, shell.execution_count - 1, raw_code=source)
+    number = len(shell.history_manager.input_hist_raw) - 1
+    filename = shell.compile.cache(source, number, raw_code=source)
     tree = shell.transform_ast(shell.compile.ast_parse(source, filename))
     has_value = tree.body and isinstance(tree.body[-1], ast.Expr)
     value = ast.Expression(tree.body.pop().value) if has_value else "None"
@@ -61,7 +63,20 @@ def load_ipython_extension(shell: Any) -> None:
     shell.register_magic_function(whyidle, "cell")
 
 
-def register_if_in_ipython() -> None:
+def _running_shell() -> Any:
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
-    if get_shell is not None and (shell := get_shell()) is not None:
+    return get_shell and get_shell()
+
+
+def register_if_in_ipython() -> None:
+    if shell := _running_shell():
         load_ipython_extension(shell)
+
+
+def name_cell(location: str) -> str:
+    """Spells a line of a cell as a traceback does. The kernel's own name for it is a hash."""
+    name_code = getattr(getattr(_running_shell(), "compile", None), "format_code_name", None)
+    parts = re.fullmatch(r"(.+?):(\d+)( .*)?", location)
+    if name_code and parts and (words := name_code(parts[1])):
+        return f"{' '.join(words)}, line {parts[2]}{parts[3] or ''}"
+    return location

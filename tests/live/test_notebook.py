@@ -1,0 +1,92 @@
+"""The example notebook, and the cell magic, in a real Jupyter kernel on the simulated device."""
+
+import json
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+
+NOTEBOOK = Path(__file__).parents[2] / "examples" / "notebook" / "slow_loader.ipynb"
+MORE_CELLS = {
+    "value": "%%whyidle kept step_range='no such*'\nanswer = 6 * 7\nanswer",
+    "kept": "%load_ext whyidle\nprint(type(kept).__name__, answer)",
+    "failure": "%%whyidle\ntrain(DataLoader(dataset, batch_size=None))\nraise KeyboardInterrupt",
+    "option": "%%whyidle colour=red\nanswer = 0",
+}
+
+
+@pytest.fixture(scope="module")
+def outputs(build, tmp_path_factory):
+    """The outputs of each cell, by its id."""
+    folder = tmp_path_factory.mktemp("notebook")
+    kernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    specification = {
+        "argv": [str(build / "bin" / "simgpu"), *kernel],
+        "display_name": "simgpu",
+        "language": "python",
+        "env": {
+            "PYTHONPATH": str(build / "python"),
+            "IPYTHONDIR": str(folder),
+            "SIMGPU_KERNEL_US": "1500",
+        },
+    }
+    (folder / "simgpu").mkdir()
+    (folder / "simgpu" / "kernel.json").write_text(json.dumps(specification))
+    manager = AsyncKernelManager(
+        kernel_name="simgpu",
+        kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(folder)]),
+        ip="127.0.0.1",
+    )
+
+    notebook = nbformat.read(NOTEBOOK, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    for name, source in MORE_CELLS.items():
+        tags = ["raises-exception"] if name in ("failure", "option") else []
+        notebook.cells.append(nbformat.v4.new_code_cell(source, id=name, metadata={"tags": tags}))
+    resources = {"metadata": {"path": str(folder)}}
+    client = NotebookClient(
+        notebook, manager, timeout=240, startup_timeout=240, resources=resources
+    )
+    client.execute(cleanup_kc=True)
+    nbformat.write(notebook, folder / "executed.ipynb")
+    return {cell.id: cell.get("outputs") for cell in notebook.cells}
+
+
+def test_the_report_draws_itself(outputs):
+    (shown,) = outputs["profile"]
+    assert "num_workers" in shown.data["text/plain"]
+    assert "num_workers" in shown.data["text/html"]
+    assert shown.data["text/html"].count("<title>step ") == 30
+    assert "Cell In[1], line " in shown.data["text/html"]
+    assert "Note: whyidle started after CUDA" in shown.data["text/html"]
+    assert "<script" not in shown.data["text/html"]
+
+
+def test_the_fix_shows_in_the_next_cell(outputs):
+    assert "<svg" in outputs["magic"][-1].data["text/html"]
+    before, after = map(int, outputs["compare"][0].text.replace("%", "").split()[-3::2])
+    assert before > after + 15
+
+
+def test_steps_become_a_table(outputs):
+    assert "data_loader_ns" in outputs["table"][0].data["text/html"]
+
+
+def test_a_profiled_cell_keeps_its_value_and_its_variables(outputs):
+    assert outputs["value"][-1].data["text/plain"] == "42"
+    assert outputs["kept"][-1].text == "Report 42\n"
+
+
+def test_an_interrupted_cell_still_shows_its_report(outputs):
+    shown, error = outputs["failure"]
+    assert shown.data["text/html"].count("<title>step ") == 30
+    assert error.ename == "KeyboardInterrupt"
+
+
+def test_a_wrong_option_is_refused(outputs):
+    (error,) = outputs["option"]
+    assert "no option 'colour'" in error.evalue

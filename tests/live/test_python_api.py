@@ -1,0 +1,58 @@
+"""The Python package in processes of its own: with a device, without one, and beside torch."""
+
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def execute(bench, build):
+    def run(*command):
+        outcome = bench.execute(command, PYTHONPATH=build / "python")
+        assert outcome.status == 0, outcome.stdout + outcome.stderr
+        return outcome
+
+    return run
+
+
+def test_the_api_on_a_device(bench, execute):
+    _, cases = bench.python("python_api_cases.py")
+    execute(bench.simgpu, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases)
+
+
+def test_importing_loads_neither_torch_nor_native_code(execute):
+    code = "import sys, whyidle; print(*sys.modules, open('/proc/self/maps').read())"
+    loaded = execute(sys.executable, "-c", code).stdout
+    assert "whyidle._run" in loaded
+    for name in ("torch", "IPython", "pandas", "libwhyidle", "libstdc++"):
+        assert name not in loaded
+
+
+def test_a_run_is_harmless_with_no_gpu_and_no_packages(execute):
+    code = """
+import whyidle
+with whyidle.profile() as run:
+    for batch in whyidle.loader(range(3)):
+        with run.step():
+            run.snapshot()
+assert run.report.devices == ()
+assert run.report.warnings[0].text in str(run.report)
+assert "Warning" in run.report._repr_html_()
+try:
+    run.report.to_pandas()
+except whyidle.Error as error:
+    print(error)
+"""
+    outcome = execute("env", "CUDA_VISIBLE_DEVICES=", sys.executable, "-S", "-c", code)
+    assert "pip install pandas" in outcome.stdout
+
+
+def test_marks_add_no_graph_break(bench, execute):
+    marked, plain = execute(*bench.python("torch_marks.py")).stdout.splitlines()
+    assert marked == plain
+
+
+def test_the_command_hands_on_default_signals_and_the_jobs_status(bench, build):
+    job = ["sh", "-c", "kill -PIPE $$"]
+    command = [sys.executable, "-m", "whyidle", "run", "--", *job]
+    assert bench.execute(command, PYTHONPATH=build / "python").status in (-13, 128 + 13)
