@@ -62,9 +62,9 @@ const char* name_of(ErrorCode code) {
   return "unavailable";
 }
 
-void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+void translate(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const Error& error) {
     const py::object type = py::module_::import("whyidle._error").attr("Error");
     const py::object text = py::bytes(error.what()).attr("decode")("utf-8", "replace");
