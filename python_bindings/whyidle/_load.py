@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ._error import Error
-from ._options import Options, PathLike, native_options
+from ._options import Options, PathLike, checked_path, native_options
 from ._report import Report, build_report
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def load(paths: PathLike | Iterable[PathLike], **options: Unpack[Options]) -> Re
 
     checked = native_options(options)
     several = [paths] if isinstance(paths, (str, bytes, os.PathLike)) else paths
-    files = [Path(os.path.expanduser(os.fsdecode(path))) for path in several]
+    files = [Path(checked_path(path)) for path in several]
     for report in filter(None, map(_stored_report_at, files)):
         if len(files) > 1:
             raise Error(f"{report} is a finished report, which cannot be merged. Load it alone")

@@ -23,6 +23,14 @@ class Options(TypedDict, total=False):
     phase: str | Sequence[str] | None
 
 
+def checked_path(path: PathLike) -> str:
+    """Native code would cut a name off at a null character, and so use another file."""
+    text = os.fsdecode(path)
+    if not text or "\0" in text:
+        raise Error(f"{text!r} is not a file name")
+    return os.path.expanduser(text)
+
+
 def _as_flag_text(name: str, value: object) -> bytes:
     if isinstance(value, bool):
         return b"true" if value else b"false"

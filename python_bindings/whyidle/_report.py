@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ._error import Error
-from ._options import PathLike
+from ._options import PathLike, checked_path
 from ._results import (
     Device,
     Finding,
@@ -94,7 +94,7 @@ class Report(Record):
     def write_json(self, path: PathLike) -> None:
         """Writes the JSON report, which `whyidle.load()` opens again."""
         try:
-            _write_whole(os.fspath(path), self._json)
+            _write_whole(checked_path(path), self._json)
         except OSError as error:
             raise Error(f"cannot write {os.fspath(path)}: {error.strerror}", "io") from None
 
@@ -105,7 +105,7 @@ class Report(Record):
                 "a snapshot or a stored report has no timeline. "
                 "Use the report of a stopped run, or load its capture"
             )
-        self._timeline.write_chrome_trace(os.fsencode(path))
+        self._timeline.write_chrome_trace(os.fsencode(checked_path(path)))
 
 
 def _write_whole(path: str, text: str) -> None:

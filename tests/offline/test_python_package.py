@@ -133,6 +133,13 @@ def test_any_file_name_works(whyidle, report, capture, tmp_path):
     assert whyidle.load([path]) == report
 
 
+@pytest.mark.parametrize("path", ["", "a\0b"])
+def test_what_is_no_file_name_is_refused(whyidle, report, path):
+    for use in (whyidle.load, report.write_json, report.write_chrome_trace):
+        with pytest.raises(whyidle.Error, match="not a file name"):
+            use(path)
+
+
 def test_loading_lets_other_threads_run(build, capture, tmp_path):
     """If load() kept the GIL while it waits for the pipe, nothing would ever be written to it."""
     code = """
