@@ -40,6 +40,7 @@ CuptiApi::CuptiApi(void* library)
       set_thread_id_type(required(library, "cuptiSetThreadIdType")),
       set_attribute(required(library, "cuptiActivitySetAttribute")),
       register_callbacks(required(library, "cuptiActivityRegisterCallbacks")),
+      register_clock(required(library, "cuptiActivityRegisterTimestampCallback")),
       enable(required(library, "cuptiActivityEnable")),
       disable(required(library, "cuptiActivityDisable")),
       flush_all(required(library, "cuptiActivityFlushAll")),

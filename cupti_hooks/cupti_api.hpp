@@ -37,6 +37,7 @@ struct CuptiApi {
   decltype(&cuptiSetThreadIdType) set_thread_id_type;
   decltype(&cuptiActivitySetAttribute) set_attribute;
   decltype(&cuptiActivityRegisterCallbacks) register_callbacks;
+  decltype(&cuptiActivityRegisterTimestampCallback) register_clock;
   decltype(&cuptiActivityEnable) enable;
   decltype(&cuptiActivityDisable) disable;
   decltype(&cuptiActivityFlushAll) flush_all;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
+#include <ctime>
 #include <string>
 #include <utility>
 #include <vector>
@@ -101,6 +103,12 @@ void on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
   }
 }
 
+std::uint64_t read_ns(clockid_t clock) noexcept {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * kSecond + time.tv_nsec;
+}
+
 class CuptiSource final : public DeviceSource {
  public:
   CuptiSource(Shared& state, void* driver, CUpti_SubscriberHandle subscriber)
@@ -130,6 +138,7 @@ class CuptiSource final : public DeviceSource {
     set_buffers_zeroed(true);
     api_.check(api_.register_callbacks(on_buffer_requested, on_buffer_completed),
                "cuptiActivityRegisterCallbacks");
+    restore_clock();
     first_reading_ = read_clock();
     for (const CUpti_ActivityKind kind : kRequiredKinds) {
       api_.check(enable_kind(kind), "cuptiActivityEnable");
@@ -185,6 +194,18 @@ class CuptiSource final : public DeviceSource {
     std::uint8_t value = zeroed ? 1 : 0;
     std::size_t size = sizeof value;
     api_.set_attribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &value);
+  }
+
+  /// torch.profiler leaves CUPTI counting processor cycles, and there is no call that undoes it.
+  void restore_clock() const {
+    const std::uint64_t reading = read_clock().value;
+    const auto agrees_with = [&](clockid_t clock) {
+      return std::abs(static_cast<Nanos>(reading - read_ns(clock))) < 600 * kSecond;
+    };
+    // The second is CUPTI's own choice under WSL.
+    if (!agrees_with(CLOCK_REALTIME) && !agrees_with(CLOCK_MONOTONIC_RAW)) {
+      api_.register_clock([] { return read_ns(CLOCK_REALTIME); });
+    }
   }
 
   CUptiResult enable_kind(CUpti_ActivityKind kind) {

@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kNvtxVariable = "NVTX_INJECTION64_PATH";
+constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
@@ -65,7 +65,7 @@ int holds_nvtx(dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
     }
     const auto* bytes = reinterpret_cast<const char*>(library->dlpi_addr + segment.p_vaddr);
     if (segment.p_filesz > kMostSearchedBytes ||
-        memmem(bytes, segment.p_filesz, kNvtxVariable.data(), kNvtxVariable.size()) != nullptr) {
+        memmem(bytes, segment.p_filesz, kNvtxVariable, std::strlen(kNvtxVariable)) != nullptr) {
       return 1;
     }
   }
@@ -74,11 +74,20 @@ int holds_nvtx(dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
 
 /// Has NVTX report to us, unless another tool has it. True if that may be too late for a library.
 bool claim_nvtx(void* driver) {
-  if (!variable(kNvtxVariable.data()).empty()) {
+  if (!variable(kNvtxVariable).empty()) {
     return false;
   }
-  setenv(kNvtxVariable.data(), own_library_path().c_str(), 1);
+  setenv(kNvtxVariable, own_library_path().c_str(), 1);
   return has_cuda_started(driver) && dl_iterate_phdr(holds_nvtx, nullptr) != 0;
+}
+
+/// It takes CUPTI without subscribing, so CUPTI would not refuse us, and both would lose records.
+bool is_torch_profiling() {
+  constexpr int kKineto = 2;  // Of torch::profiler::impl::ActiveProfilerType.
+  void* torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  void* get_type =
+      torch != nullptr ? dlsym(torch, "_ZN5torch8profiler4impl12profilerTypeEv") : nullptr;
+  return get_type != nullptr && reinterpret_cast<int (*)()>(get_type)() == kKineto;
 }
 
 /// A session in a preloaded job inherits the run's folder, where the run's capture covers it.
@@ -95,6 +104,10 @@ bool is_folder_of_preloaded_run(const fs::path& folder) {
 
 void prepare_device(recorder::Setup& setup) {
   void* driver = load_driver();
+  if (is_torch_profiling()) {
+    throw Error(ErrorCode::unavailable, "torch.profiler is running, and has CUPTI",
+                "Start whyidle after it has stopped.");
+  }
   static const bool is_late = claim_nvtx(driver);  // A library looks for a tool only once.
   if (is_late) {
     setup.warnings.push_back(

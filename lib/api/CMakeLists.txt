@@ -3,8 +3,9 @@
 # a copy that is already loaded for any other.
 add_library(whyidle SHARED options.cpp result.cpp scope.cpp session.cpp step_courier.cpp)
 add_library(whyidle::whyidle ALIAS whyidle)
+whyidle_library(no_device no_device.cpp)
 if(NOT WHYIDLE_HAS_CUDA)
-  target_sources(whyidle PRIVATE no_device.cpp)
+  target_link_libraries(whyidle PRIVATE whyidle_no_device)
 endif()
 target_include_directories(whyidle PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(whyidle PUBLIC cxx_std_20)

@@ -75,12 +75,12 @@ void RangeRules::apply(Event& event, const NameTable& names) {
     return;
   }
   kinds_.resize(std::max<std::size_t>(kinds_.size(), names.size()));
-  EventKind& kind = kinds_[event.name < kinds_.size() ? event.name : 0];
-  if (kind == EventKind{}) {
+  std::optional<EventKind>& kind = kinds_[event.name < kinds_.size() ? event.name : 0];
+  if (!kind) {
     kind = kind_for(names[event.name]);
   }
   if (kind != EventKind::range || (names_steps_ && event.kind == EventKind::step)) {
-    event.kind = kind;
+    event.kind = *kind;
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,7 +43,7 @@ class RangeRules {
 
   std::vector<Rule> rules_;  // The first that matches wins.
   bool names_steps_;
-  std::vector<EventKind> kinds_;  // By name. 0 until that name has been looked at.
+  std::vector<std::optional<EventKind>> kinds_;  // By name, once that name has been looked at.
 };
 
 }  // namespace whyidle
