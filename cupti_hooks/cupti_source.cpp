@@ -44,6 +44,7 @@ struct Shared {
   const CuptiApi api;
   BufferExchange buffers;
   std::atomic<std::int64_t> undecoded_buffers{0};
+  std::atomic<int> recordings{0};
   std::atomic<bool> is_dead{false};  // After a fatal error, CUPTI has shut itself down.
   std::atomic<CUptiResult> fatal_result{CUPTI_SUCCESS};
 };
@@ -132,6 +133,8 @@ class CuptiSource final : public DeviceSource {
   }
 
   void enable_all() {
+    constexpr std::uint32_t kFirstWithSoundGraphIds = 130101;
+    doubts_graphs_ = state_.recordings++ > 0 && api_.version < kFirstWithSoundGraphIds;
     state_.buffers.reset();
     api_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
     api_.check(api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
@@ -169,6 +172,10 @@ class CuptiSource final : public DeviceSource {
         break;
       }
       Signal().wait(20 * kMillisecond);
+    }
+    // First, so that no record made after the last flush takes a buffer into the next recording.
+    if (!state_.is_dead) {
+      disable_all();
     }
     flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, recording, sink);
     if (state_.is_dead) {
@@ -245,12 +252,12 @@ class CuptiSource final : public DeviceSource {
   }
 
   void disable_all() {
-    for (const auto& [enable_one, calls] : enabled_calls_) {
+    for (const auto& [enable_one, calls] : std::exchange(enabled_calls_, {})) {
       for (const auto& [id, call] : *calls) {
         enable_one(id, 0);
       }
     }
-    for (const CUpti_ActivityKind kind : enabled_kinds_) {
+    for (const CUpti_ActivityKind kind : std::exchange(enabled_kinds_, {})) {
       api_.disable(kind);
     }
   }
@@ -295,6 +302,12 @@ class CuptiSource final : public DeviceSource {
           devices_.describe(record.device, recording);
         }
       }
+      if (doubts_graphs_ && translator_.saw_graph_launch()) {
+        doubts_graphs_ = false;
+        recording.warn("graph_ids",
+                       "Before CUDA 13.1 Update 1, CUPTI can tie a graph's kernels to the wrong "
+                       "launch in all but a process's first recording.");
+      }
     }
     const auto& loans = delivery.on_loan_since_ns;
     oldest_loan_ns_ = loans.empty() ? kNever : std::ranges::min(loans);
@@ -309,6 +322,7 @@ class CuptiSource final : public DeviceSource {
   Translator translator_;
   ClockReading first_reading_;
   Nanos oldest_loan_ns_ = kNever;
+  bool doubts_graphs_ = false;
   std::vector<CUpti_ActivityKind> enabled_kinds_;
   std::vector<std::pair<CuptiApi::EnableCall, const std::map<std::uint32_t, Call>*>> enabled_calls_;
 };

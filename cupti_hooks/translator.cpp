@@ -141,6 +141,7 @@ void Translator::add_operation(const Record& record, Event event, bool is_timed,
 void Translator::add_call(const Record& record, const Call& call, Event event, EventSink& sink) {
   event.id = ids_.widen(record.correlation);
   event.kind = call.kind;
+  saw_graph_launch_ |= call.kind == EventKind::call_graph_launch;
   if (call.capture == Call::Capture::begins && !record.failed) {
     watermark_.on_capture_begin(event.start_ns);
   } else if (call.capture == Call::Capture::ends) {

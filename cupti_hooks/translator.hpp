@@ -38,6 +38,8 @@ class Translator {
   /// Ends a loss that still waits for later work to show where it ends, as when none will come.
   void close_loss(Nanos end_ns, EventSink& sink);
 
+  [[nodiscard]] bool saw_graph_launch() const { return saw_graph_launch_; }
+
  private:
   struct Name {
     NameId id;
@@ -64,6 +66,7 @@ class Translator {
   std::unordered_map<std::string, Name> names_;
   std::optional<OpenLoss> open_loss_;
   Nanos settled_ns_;
+  bool saw_graph_launch_ = false;
 };
 
 }  // namespace whyidle::cupti

@@ -5,7 +5,7 @@ import json
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 
 
-def write_trace(path, loader_us, *, kernel_us=2000, names=None, rank=0):
+def make_trace(loader_us, *, kernel_us=2000, names=None, rank=0, start_us=1_700_000_000_000_000):
     """A step for each time in `loader_us`: the loader, 2 ms in a range, then one kernel."""
     names = {"device": "Card", "kernel": "gemm", "range": "log", "loader": LOADER, **(names or {})}
     events = []
@@ -15,7 +15,7 @@ def write_trace(path, loader_us, *, kernel_us=2000, names=None, rank=0):
         times = {"ts": start, "dur": duration}
         events.append({"ph": "X", "cat": category, "name": name, **place, **times, "args": args})
 
-    at = 1_000_000
+    at = start_us
     for step, wait in enumerate(loader_us):
         length = wait + 2000 + kernel_us
         add("user_annotation", f"ProfilerStep#{step}", at, length)
@@ -24,10 +24,13 @@ def write_trace(path, loader_us, *, kernel_us=2000, names=None, rank=0):
         add("cuda_runtime", "cudaLaunchKernel", at + wait + 1990, 5, correlation=step + 1)
         add("kernel", names["kernel"], at + wait + 2000, kernel_us, device=0, correlation=step + 1)
         at += length
-    trace = {
+    return {
         "distributedInfo": {"rank": rank},
         "deviceProperties": [{"id": 0, "name": names["device"]}],
         "traceEvents": events,
     }
-    path.write_text(json.dumps(trace))
+
+
+def write_trace(path, loader_us, **settings):
+    path.write_text(json.dumps(make_trace(loader_us, **settings)))
     return path

@@ -128,9 +128,13 @@ void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper)
   // checkpoint if that line is saving one.
   const Launch& launch = operation.launch;
   const Nanos in_call_ns = std::min(std::midpoint(launch.start_ns, launch.end_ns), event.start_ns);
-  const bool has_asker = is_transfer(event.kind) && launch.basis == Launch::Basis::recorded;
-  const HostState asker = has_asker ? host_.state_at(launch.thread, in_call_ns) : HostState();
-  const bool for_save = event.kind == EventKind::copy_d2h && asker.reason == Reason::save;
+  NameId line = 0;
+  bool for_save = false;
+  if (is_transfer(event.kind) && launch.basis == Launch::Basis::recorded) {
+    const HostState asker = host_.state_at(launch.thread, in_call_ns);
+    line = asker.has_stack ? asker.location : 0;
+    for_save = event.kind == EventKind::copy_d2h && asker.reason == Reason::save;
+  }
 
   device.sweep.run_until(event.start_ns, stretches_);
   const Nanos idle_since_ns = device.sweep.position_ns().value_or(event.start_ns);
@@ -149,7 +153,7 @@ void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper)
     }
   }
   book_stretches(event.device, device, keeper);
-  device.sweep.begin(event, for_save, asker.has_stack ? asker.location : 0);
+  device.sweep.begin(event, for_save, line);
 }
 
 void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keeper) {

@@ -15,7 +15,10 @@ constexpr Nanos kLongestPlainLaunch = 200 * kMicrosecond;
 constexpr Nanos kClockSlack = 5 * kMicrosecond;
 /// The driver takes a pageable copy up to this size with the call, and does not block.
 constexpr std::uint64_t kLargestInlineCopy = std::uint64_t{64} * 1024;
-constexpr Nanos kShortestStall = 2 * kMillisecond;
+/// A shorter wait for the workers may be just the handing over of a batch that was ready.
+constexpr Nanos kShortestStall = 10 * kMillisecond;
+/// Uploads this close together are pieces of one input.
+constexpr Nanos kLongestPauseInUpload = kMillisecond;
 
 /// The fix that removes host time of this kind. Fix::everything removes all of it.
 Fix fix_for(Reason reason) {
@@ -92,6 +95,14 @@ void Replayer::take_operation(const Item& item, const WorkProfile& profile, Host
     call_->began[Fix::silence] -= silence_ns;
     call_->began[Fix::host_code_but_silence] += silence_ns;
     tally[Count::silence_ns] += silence_ns;
+    // Sent as one, the pieces also save the host's time between them.
+    if (last_upload_ && item.event.detail <= kLargestInlineCopy &&
+        item.at_ns - last_upload_->first < kLongestPauseInUpload) {
+      call_->began[Fix::prefetch] = last_upload_->second;
+    }
+    last_upload_ = {item.at_ns, call_->began[Fix::prefetch]};
+  } else {
+    last_upload_.reset();
   }
   const DeviceReplay::Outcome outcome =
       devices_.run(item, profile, own_call ? call_->began : shift_ + PerFix(item.launch.start_ns),
@@ -135,7 +146,10 @@ void Replayer::run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input
     spend(stretch, tally);
     stall_ns += stretch.reason == Reason::workers ? stretch.duration_ns() : 0;
   }
-  tally[Count::worker_stalls] += stall_ns > kShortestStall ? 1 : 0;
+  if (stall_ns > kShortestStall) {
+    ++tally[Count::worker_stalls];
+    tally[Count::worker_stall_ns] += stall_ns;
+  }
 }
 
 void Replayer::spend(const Stretch& stretch, Tally& tally) {
@@ -235,6 +249,7 @@ void Replayer::restart_at(Nanos time_ns) {
   devices_.restart_at(time_ns);
   host_ns_ = time_ns;
   shift_ = {};
+  last_upload_.reset();
   call_.reset();
 }
 

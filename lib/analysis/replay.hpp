@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "analysis/device_replay.hpp"
@@ -56,6 +57,8 @@ class Replayer {
   PerFix shift_;                    // Replayed time less real time, at that point.
   std::optional<Call> call_;
   Nanos silence_ns_ = 0;  // Host code just before the current call, that no stack explains.
+  /// If the last operation was an input copy: its launch, really and under Fix::prefetch.
+  std::optional<std::pair<Nanos, Nanos>> last_upload_;
   bool wait_queued_ = false;
   bool in_checkpoint_ = false;
   bool after_input_copy_ = false;

@@ -44,6 +44,7 @@ enum class Count : std::uint8_t {
   fetch_ns,
   silence_ns,
   worker_stalls,
+  worker_stall_ns,
   loader_cpu_percent,  ///< A sum over the next one.
   loader_cpu_samples,
 };

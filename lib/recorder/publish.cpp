@@ -26,6 +26,20 @@ RankSummary analyze_capture(const std::filesystem::path& path, std::size_t timel
   }
 }
 
+/// A process that is exiting still holds its GPU, so it does not spend minutes on the others.
+constexpr std::uintmax_t kMostBytesToMergeAtExit = std::uintmax_t{128} << 20U;
+
+std::uintmax_t bytes_of_others(const std::vector<std::filesystem::path>& paths,
+                               const std::filesystem::path& own_path) {
+  std::uintmax_t bytes = 0;
+  for (const std::filesystem::path& path : paths) {
+    std::error_code error;
+    const std::uintmax_t size = std::filesystem::file_size(path, error);
+    bytes += error || path.filename() == own_path.filename() ? 0 : size;
+  }
+  return bytes;
+}
+
 /// `own` stands for `own_path`, which need not be read again.
 std::vector<RankSummary> summarize_run(const std::vector<std::filesystem::path>& paths,
                                        const std::filesystem::path& own_path,
@@ -61,6 +75,12 @@ void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last,
   const auto paths = output.folder().captures_of(capture->run);
   if (paths.empty()) {  // The folder is gone, which has had its warning.
     print_error_stream("\n" + format_summary(merge(std::span(&own, 1), options)));
+    return;
+  }
+  if (bytes_of_others(paths, capture->path) > kMostBytesToMergeAtExit) {
+    print_error_stream("\n" + format_summary(merge(std::span(&own, 1), options)));
+    say("that is this process alone; to merge the large captures of all, run whyidle analyze on ",
+        paths.back().parent_path().string());
     return;
   }
   print_error_stream(write_run_report(paths.back().parent_path(),

@@ -71,6 +71,7 @@ class Job:
         if workers:
             settings["prefetch_factor"] = self.advised("prefetch_factor", 2)
             settings["persistent_workers"] = self.advised("persistent_workers", False)
+        settings["pin_memory"] = self.advised("pin_memory", False)
         batches = Batches(STEPS // epochs, work)
         loader = DataLoader(batches, batch_size=None, num_workers=workers, **settings)
         for _ in range(epochs):

@@ -25,7 +25,7 @@ SYSTEM_LIBRARIES = re.compile(r"(lib(c|m|dl|rt|z|pthread|gcc_s|stdc\+\+)|ld-linu
 PORTABLE_SYMBOLS = re.compile(
     r"__libc_start_main|dl(addr|close|error|info|open|sym)|[fl]?stat(64)?"
     r"|pthread_(create|detach|join|key_create|once|setname_np|setspecific|sigmask)"
-    r"|__libc_single_threaded|pthread_cond_clockwait"
+    r"|pow|__isoc23_\w+|__libc_single_threaded|pthread_cond_clockwait"
 )
 
 
@@ -153,6 +153,12 @@ def test_a_wheel_carries_its_types_and_the_libraries_that_it_needs(wheel, tmp_pa
             assert all(path.startswith("$ORIGIN") for path in paths.split(":")), binary
         for name, path in re.findall(r"(\S+) => (\S+)", output_of("ldd", binary)):
             assert SYSTEM_LIBRARIES.fullmatch(name) or Path(path).is_relative_to(package), name
+
+
+def test_a_wheel_carries_the_licences_of_what_it_holds(wheel):
+    carried = {name.partition(".dist-info/licenses/")[2] for name in zipfile.ZipFile(wheel).namelist()}
+    texts = {f"licenses/{path.name}" for path in (ROOT / "licenses").iterdir()}
+    assert carried >= {"LICENSE", "lib/report/third_party/d3/LICENSE", *texts}
 
 
 def test_nothing_needs_a_glibc_newer_than_2_28(wheel, tmp_path):

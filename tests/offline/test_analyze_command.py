@@ -6,34 +6,15 @@ from pathlib import Path
 
 import pytest
 from checks import check_chrome_trace, check_report, load_chrome_trace
+from made_traces import make_trace, write_trace
 
-EPOCH_US = 1_700_000_000_000_000
-
-
-def make_trace(steps=10, kernel_name="gemm", range_name="log", device_name="Card"):
-    """Each step: 6 ms in the loader, 2 ms in a range, then a 2 ms kernel that is waited for."""
-    events = []
-
-    def add(category, name, start, duration, on_device=False, **args):
-        place = {"pid": 0, "tid": 7} if on_device else {"pid": 50, "tid": 50}
-        times = {"ts": EPOCH_US + start, "dur": duration}
-        events.append({"ph": "X", "cat": category, "name": name, **place, **times, "args": args})
-
-    for step in range(steps):
-        at = step * 10_000
-        loader = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
-        add("user_annotation", f"ProfilerStep#{step}", at, 10_000)
-        add("user_annotation", loader, at, 6000)
-        add("user_annotation", range_name, at + 6000, 1990)
-        add("cuda_runtime", "cudaLaunchKernel", at + 7990, 5, correlation=step + 1)
-        add("kernel", kernel_name, at + 8000, 2000, True, device=0, correlation=step + 1)
-    return {"deviceProperties": [{"id": 0, "name": device_name}], "traceEvents": events}
+TEN_STEPS = [6000] * 10
 
 
 @pytest.fixture
 def trace(tmp_path):
     path = tmp_path / "clean.json"
-    path.write_text(json.dumps(make_trace(), indent=1))
+    path.write_text(json.dumps(make_trace(TEN_STEPS), indent=1))
     return path
 
 
@@ -68,7 +49,7 @@ def test_json_on_standard_output_moves_the_summary_aside(whyidle, trace):
 )
 def test_the_way_a_file_was_saved_changes_nothing(analyze, trace, tmp_path, save):
     path = tmp_path / "mé trace.txt"
-    path.write_bytes(save(make_trace()))
+    path.write_bytes(save(make_trace(TEN_STEPS)))
     assert analyze(path) == analyze(trace)
 
 
@@ -108,7 +89,7 @@ def test_a_file_that_cannot_be_used_gets_one_clear_line(whyidle, tmp_path, conte
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_a_file_cut_anywhere_is_refused_or_says_that_it_is_partial(whyidle, tmp_path, compress):
-    whole = compress(json.dumps(make_trace(steps=3)).encode())
+    whole = compress(json.dumps(make_trace(TEN_STEPS[:3])).encode())
     path = tmp_path / "cut.json"
     statuses = set()
     for length in [*range(1, len(whole), 13), len(whole) - 1]:
@@ -130,6 +111,33 @@ def test_a_bad_file_among_good_ones_makes_the_report_partial(analyze, trace):
     assert "rank1.json is empty" in report["warnings"][0]["text"]
 
 
+@pytest.mark.parametrize(
+    ("damage", "code"),
+    [
+        ({"cat": "dropped"}, "missing_kernels"),
+        ({"ts": 0}, "untimed_events"),
+        ({"dur": -1e15}, "untimed_events"),
+    ],
+)
+def test_kernels_that_the_profiler_lost_are_not_idle_time(analyze, tmp_path, damage, code):
+    trace = make_trace([0] * 100, kernel_us=98_000)
+    for kernel in [event for event in trace["traceEvents"] if event["cat"] == "kernel"][20:80]:
+        kernel.update(damage)
+    (tmp_path / "trace.json").write_text(json.dumps(trace))
+    report = analyze(tmp_path / "trace.json")
+    assert report["verdict"]["reason"] == "lost_records"
+    assert [(warning["code"], warning["count"]) for warning in report["warnings"]] == [(code, 60)]
+
+
+def test_traces_that_follow_each_other_are_one_device(analyze, tmp_path):
+    for cycle in (1, 2):
+        write_trace(tmp_path / f"{cycle}.json", TEN_STEPS, start_us=cycle * 1_000_000)
+    report = analyze(tmp_path, "--samples-per-step=1")
+    (device,) = report["devices"]
+    assert [step["index"] for step in device["steps"]] == list(range(20))
+    assert report["samples_per_second"] == pytest.approx(100)
+
+
 def test_our_own_output_is_told_from_a_recording(whyidle, trace, tmp_path):
     outputs = [tmp_path / "report.json", tmp_path / "trace.json"]
     whyidle("analyze", trace, "--json", outputs[0], "--chrome-trace", outputs[1])
@@ -141,7 +149,9 @@ def test_our_own_output_is_told_from_a_recording(whyidle, trace, tmp_path):
 @pytest.mark.parametrize("escaped", [True, False])
 def test_hostile_names_stay_text(whyidle, tmp_path, escaped):
     name = '=1+1 "quoted" \\d </script>\n\x1b[2J {0}'
-    text = json.dumps(make_trace(kernel_name="NAME", range_name="NAME", device_name="NAME"))
+    text = json.dumps(
+        make_trace(TEN_STEPS, names=dict.fromkeys(["kernel", "range", "device"], "NAME"))
+    )
     spelled = json.dumps(name)[1:-1] if escaped else name
     path = tmp_path / "hostile.json"
     path.write_bytes(text.encode().replace(b"NAME", spelled.encode() + b"\xff"))
@@ -164,7 +174,10 @@ def test_an_output_that_cannot_be_written_is_named(whyidle, trace, tmp_path):
 
 def test_an_input_is_never_overwritten(whyidle, trace):
     before = trace.read_bytes()
-    assert whyidle("analyze", trace, "--json", trace).returncode == 2
+    for given in (trace, trace.parent):
+        assert whyidle("analyze", given, "--json", trace).returncode == 2
+    for _ in range(2):  # Our own report may be written over.
+        assert whyidle("analyze", trace.parent, "--json", trace.parent / "r.json").returncode == 0
     assert trace.read_bytes() == before
 
 
@@ -179,9 +192,9 @@ def test_the_users_names_replace_the_traces_own_steps(analyze, trace, tmp_path):
     report = analyze(trace, "--phase", "checkpoint=l*g")
     assert report["devices"][0]["total"]["gaps_ns"]["checkpoint"] == 10 * 1_990_000
 
-    other = make_trace()
+    other = make_trace(TEN_STEPS)
     for first in range(0, 10, 5):
-        times = {"ts": EPOCH_US + first * 10_000, "dur": 50_000}
+        times = {"ts": other["traceEvents"][0]["ts"] + first * 10_000, "dur": 50_000}
         other["traceEvents"].append(other["traceEvents"][0] | times | {"name": f"epoch {first}"})
     (tmp_path / "other.json").write_text(json.dumps(other))
     report = analyze(tmp_path / "other.json", "--step-range", "epoch *")

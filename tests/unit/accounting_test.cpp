@@ -112,6 +112,30 @@ TEST_CASE("the call of a copy that ends a gap is staging") {
   CHECK(time.gap_ns(Reason::h2d_pageable) == 2 * kMs);
 }
 
+TEST_CASE("a save's copies to the host are the checkpoint's") {
+  JobBuilder job = drained_job();
+  const Nanos start_ns = job.now_ns;
+  job.launch(20 * kMs, EventKind::copy_d2h);
+  job.sync();
+  job.close(EventKind::checkpoint_save, start_ns);
+  job.launch(kMs);
+  const Breakdown time = job.first_device().total;
+  CHECK(time.gap_ns(Reason::save) == job.now_ns - kCall - start_ns);
+  CHECK(time.gap_ns(Cause::transfer) == 0);
+}
+
+TEST_CASE("a device that is only touched in passing does not sway the verdict") {
+  JobBuilder job;
+  for (const int device : {1, 0, 1}) {
+    job.device = static_cast<std::uint16_t>(device);
+    job.launch(device == 0 ? kSecond : kUs);
+    job.sync();
+  }
+  const Report report = job.report();
+  CHECK_FALSE(report.verdict.cause);
+  CHECK(report.warnings.at(0).code == "stray_device");
+}
+
 TEST_CASE("a helper thread defers to the driving thread, and a bystander is no evidence") {
   JobBuilder job = drained_job();
   const Nanos start_ns = job.now_ns;

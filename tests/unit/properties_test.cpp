@@ -207,7 +207,7 @@ TEST_CASE("records that break the watermark are counted, and the books still bal
   analyzer.advance(random.job.now_ns);
   analyzer.add(random.job.events.at(1));
   const RankSummary summary = analyzer.finish();
-  REQUIRE(summary.warnings.at(0).code == "late_records");
+  REQUIRE(summary.warnings.at(summary.warnings.size() - 1).code == "late_records");
   for (const DeviceReport& device : summary.devices) {
     for (const StepReport& step : device.steps) {
       const auto& reasons = step.time.reasons_ns;

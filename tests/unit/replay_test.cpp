@@ -96,6 +96,34 @@ TEST_CASE("a copy moved to its own stream is hidden") {
   });
 }
 
+TEST_CASE("many small copies sent as one also save the time between them") {
+  check_prediction("h2d_pageable", [](JobBuilder& job, bool faulty) {
+    repeat(faulty ? 200 : 1, [&] {
+      job.launch(2 * kUs, EventKind::copy_h2d_pageable).detail = 64;
+      job.sync();
+      job.sleep(20 * kUs);
+    });
+    job.launch(10 * kMs);
+    job.sync();
+  });
+}
+
+TEST_CASE("another thread's sync does not hide the loader from the replay") {
+  check_prediction("fetch", [](JobBuilder& job, bool faulty) {
+    const Nanos start_ns = job.now_ns;
+    const Nanos fetch_ns = faulty ? 20 * kMs : 0;
+    job.launch(10 * kMs);
+    job.thread = 200;
+    job.stream = 8;
+    job.launch(kUs);
+    job.call(EventKind::call_sync, fetch_ns);
+    job.now_ns = start_ns + (2 * JobBuilder::kCallNs);
+    job.thread = kMainThread;
+    job.stream = 7;
+    job.spend(EventKind::loader_fetch, fetch_ns);
+  });
+}
+
 TEST_CASE("a replay that cannot explain the run predicts nothing") {
   JobBuilder job;
   repeat(10, [&] {

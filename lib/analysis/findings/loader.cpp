@@ -37,6 +37,12 @@ struct Loader {
     }
   }
 
+  /// "DataLoader(SETTING=VALUE)". With pin_memory, another thread also takes in the workers'
+  /// batches.
+  [[nodiscard]] std::string with(std::string_view setting, std::int64_t value) const {
+    return fmt::format("DataLoader({}={}{})", setting, value, pins ? "" : ", pin_memory=True");
+  }
+
   /// How many workers the cores can carry, beside the training process.
   [[nodiscard]] std::int64_t room() const {
     if (!cpus) {
@@ -83,17 +89,22 @@ Finding in_process(const Case& job, const Loader& loader) {
         fmt::format(" It needs {} workers, and has {}.", needed, count_of(*loader.cpus, "CPU"));
   }
   finding.fix = job.for_job(
-      fmt::format("Load in the background: DataLoader(num_workers={}{}).", workers,
-                  loader.pins ? "" : ", pin_memory=True"),
+      "Load in the background: " + loader.with("num_workers", workers) + ".",
       fmt::format("Load ahead of the step, on {}.", count_of(workers, "background thread")));
   limit_by_workers(finding, work_ns, workers, job);
   finding.at_best = !loader.cpus && workers > kUsualWorkers;
   return finding;
 }
 
+/// The long waits for the workers; but every batch, if short waits make up most of the time.
+std::int64_t count_stalls(const Case& job) {
+  const bool mostly_long = job.count(Count::worker_stall_ns) * 2 > job.time.gap_ns(Reason::workers);
+  return std::max<std::int64_t>(job.count(mostly_long ? Count::worker_stalls : Count::batches), 1);
+}
+
 /// For a trace, which does not give the loader's settings.
 void advise_on_unknown_workers(Finding& finding, const Case& job) {
-  const std::int64_t stalls = job.count(Count::worker_stalls);
+  const std::int64_t stalls = count_stalls(job);
   const std::int64_t factor = workers_for(job.step_ns(), step_without(finding, job));
   finding.at_best = true;
   // Workers deliver in turn, so with N of them it is every Nth batch that is late.
@@ -127,34 +138,35 @@ Finding slow_workers(const Case& job, const Loader& loader) {
                                  : busy          ? ", short of CPU"
                                                  : ", waiting on storage or locks, not on the CPU");
 
-  const std::int64_t stalls = std::max<std::int64_t>(job.count(Count::worker_stalls), 1);
+  const std::int64_t stalls = count_stalls(job);
   const std::int64_t depth = loader.prefetch.value_or(2);
   if (job.count(Count::batches) > stalls * workers * std::max<std::int64_t>(depth, 2) * 2) {
     // The queue fills between stalls, so the workers are fast enough, and only uneven.
-    const Nanos stall_ns = job.time.gap_ns(Reason::workers) / stalls;
+    const Nanos stall_ns = job.count(Count::worker_stall_ns) / stalls;
     const Nanos batch_ns =
         step_without(finding, job) * job.process_steps / job.count(Count::batches);
     finding.evidence =
         fmt::format("The workers keep up, but for {} of {}.",
                     Case::rate(stalls, job.process_steps, "stall"), format_duration(stall_ns));
-    finding.fix = fmt::format("Queue more batches: DataLoader(prefetch_factor={}).",
-                              depth + workers_for(stall_ns, batch_ns * workers) + 1);
+    finding.fix =
+        "Queue more batches: " +
+        loader.with("prefetch_factor", depth + workers_for(stall_ns, batch_ns * workers) + 1) + ".";
     return finding;
   }
 
   const Nanos work_ns = job.step_ns() * workers;  // They never rest, or the GPU would not wait.
   const std::int64_t needed = workers_for(work_ns, step_without(finding, job));
   if (const std::int64_t advised = std::min(needed, loader.room()); advised > workers) {
-    finding.fix = fmt::format("DataLoader(num_workers={}).", advised);
+    finding.fix = loader.with("num_workers", advised) + ".";
     limit_by_workers(finding, work_ns, advised, job);
     return finding;
   }
   finding.at_best = true;
   finding.fix =
-      busy ? fmt::format(
-                 "Give them {} CPUs (taskset, --cpus-per-task), or make samples cheaper to decode.",
-                 workers_for(job.step_ns() * std::clamp<std::int64_t>(cpus, 1, workers),
-                             step_without(finding, job)))
+      busy ? fmt::format("Give them {} CPUs (taskset, --cpus-per-task){}, or decode less.",
+                         workers_for(job.step_ns() * std::clamp<std::int64_t>(cpus, 1, workers),
+                                     step_without(finding, job)),
+                         loader.pins ? "" : " and pin_memory=True")
            : "Read from faster storage, or in larger pieces.";
   return finding;
 }
