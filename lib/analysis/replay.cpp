@@ -75,7 +75,7 @@ void Replayer::take_host_event(const Event& event, HostTimeline& host, Tally& ta
                           ? host.driver().value_or(event.track) == event.track
                           : host.leads(event.track) ||
                                 (submits_work(event.kind) && devices_.is_idle_at(event.start_ns));
-  if (!speaks || (call_ && event.start_ns < call_->event.end_ns)) {
+  if (!speaks || is_in_call(event.start_ns)) {
     return;
   }
   run_host_until(event.start_ns, event.track, event.kind == EventKind::call_copy, host, tally);
@@ -84,40 +84,48 @@ void Replayer::take_host_event(const Event& event, HostTimeline& host, Tally& ta
 
 void Replayer::take_operation(const Item& item, const WorkProfile& profile, HostTimeline& host,
                               Tally& tally) {
-  const bool own_call = call_ && call_->event.id == item.event.id && item.event.id != 0;
-  if (item.launch.basis == Launch::Basis::estimated &&
-      !(call_ && item.at_ns < call_->event.end_ns)) {
+  if (item.launch.basis == Launch::Basis::estimated && !is_in_call(item.at_ns)) {
     run_host_until(item.at_ns, item.launch.thread, false, host, tally);
   }
-  if (own_call && is_input_copy(item.event.kind)) {
-    // Only now is it known that the silence ended in an input copy.
-    const Nanos silence_ns = std::exchange(silence_ns_, 0);
-    call_->began[Fix::silence] -= silence_ns;
-    call_->began[Fix::host_code_but_silence] += silence_ns;
-    tally[Count::silence_ns] += silence_ns;
-    // Sent as one, the pieces also save the host's time between them.
-    if (last_upload_ && item.event.detail <= kLargestInlineCopy &&
-        item.at_ns - last_upload_->first < kLongestPauseInUpload) {
-      call_->began[Fix::prefetch] = last_upload_->second;
-    }
-    last_upload_ = {item.at_ns, call_->began[Fix::prefetch]};
+  Call* const call =
+      call_ && call_->event.id == item.event.id && item.event.id != 0 ? &*call_ : nullptr;
+  if (call != nullptr && is_input_copy(item.event.kind)) {
+    begin_upload(item, *call, tally);
   } else {
     last_upload_.reset();
   }
-  const DeviceReplay::Outcome outcome =
-      devices_.run(item, profile, own_call ? call_->began : shift_ + PerFix(item.launch.start_ns),
-                   std::exchange(wait_queued_, false));
+  const DeviceReplay::Outcome outcome = devices_.run(
+      item, profile, call != nullptr ? call->began : shift_ + PerFix(item.launch.start_ns),
+      std::exchange(wait_queued_, false));
   tally.replayed = tally.replayed + outcome.growth;
-  if (own_call && !call_->operation) {
-    call_->began = outcome.launched;
-    call_->operation = item.event;
-    call_->operation_started = outcome.started;
-    call_->operation_queued = outcome.queued;
+  if (call != nullptr && !call->operation) {
+    call->began = outcome.launched;
+    call->operation = item.event;
+    call->operation_started = outcome.started;
+    call->operation_queued = outcome.queued;
   }
 }
 
+void Replayer::begin_upload(const Item& item, Call& call, Tally& tally) {
+  // Only now is it known that the silence ended in an input copy.
+  const Nanos silence_ns = std::exchange(silence_ns_, 0);
+  call.began[Fix::silence] -= silence_ns;
+  call.began[Fix::host_code_but_silence] += silence_ns;
+  tally[Count::silence_ns] += silence_ns;
+  // Sent as one, small pieces also save the host's time between them.
+  if (last_upload_ && item.event.detail <= kLargestInlineCopy &&
+      item.at_ns - last_upload_->first < kLongestPauseInUpload) {
+    call.began[Fix::prefetch] = last_upload_->second;
+  }
+  last_upload_ = {item.at_ns, call.began[Fix::prefetch]};
+}
+
+bool Replayer::is_in_call(Nanos time_ns) const {
+  return call_ && time_ns < call_->event.end_ns;
+}
+
 void Replayer::catch_up(Nanos time_ns, HostTimeline& host, Tally& tally) {
-  if (host_ns_ && !(call_ && time_ns < call_->event.end_ns)) {
+  if (host_ns_ && !is_in_call(time_ns)) {
     run_host_until(time_ns, host.driver().value_or(0), false, host, tally);
   }
 }

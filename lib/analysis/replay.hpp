@@ -44,6 +44,8 @@ class Replayer {
 
   void run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input, HostTimeline& host,
                       Tally& tally);
+  [[nodiscard]] bool is_in_call(Nanos time_ns) const;
+  void begin_upload(const Item& item, Call& call, Tally& tally);
   void spend(const Stretch& stretch, Tally& tally);
   void finish_call(const Call& call, Tally& tally);
   [[nodiscard]] PerFix end_of_wait(const Call& call) const;
