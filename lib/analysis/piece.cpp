@@ -27,7 +27,9 @@ void Share::book(const Stretch& stretch) {
   }
   time.reasons_ns[static_cast<std::size_t>(*stretch.reason)] += duration_ns;
   if (stretch.maybe_loader) {
-    silence = {Reason::host_code, stretch.location, silence.gap_ns + duration_ns, 1};
+    // An operator at its very end does not name the whole silence.
+    const NameId location = duration_ns > silence.gap_ns ? stretch.location : silence.location;
+    silence = {Reason::host_code, location, silence.gap_ns + duration_ns, 1};
   } else {
     add_site(sites, {*stretch.reason, stretch.location, duration_ns, 1});
   }

@@ -16,8 +16,8 @@ void append(Gaps& gaps, const DeviceGap& gap) {
   if (!gaps.empty() && gaps.back().stretch.end_ns == gap.stretch.start_ns &&
       label(gaps.back()) == label(gap)) {
     Stretch& last = gaps.back().stretch;
-    if (gap.stretch.location != 0 &&
-        (last.location == 0 || gap.stretch.duration_ns() > last.duration_ns())) {
+    const bool names_phase = last.location == 0 && last.reason != Reason::host_code;
+    if (names_phase || gap.stretch.duration_ns() > last.duration_ns()) {
       last.location = gap.stretch.location;
     }
     last.end_ns = gap.stretch.end_ns;

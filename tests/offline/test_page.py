@@ -143,11 +143,11 @@ def test_optional_figures_and_doubts_are_shown(show, page_of, trace):
         "Predictions are withheld.",
         "12.0% off",
         "at best 5.0 ms (2.13×)",  # noqa: RUF001
-        "2.00 per 1,000 steps",
+        "$2.00 per 1,000 steps",
         "data loader (inferred)",
         "3,000",
         "under the 70% expected of training",
-        "Lost to gaps (50%)\t22.00",
+        "Lost to gaps (50%)\t$22.00",
     ]:
         assert words in text
 

@@ -49,7 +49,10 @@ def test_predictions_are_withheld_when_work_was_not_recorded(traces, analyze):
 
 def test_collectives_count_for_nvidia_smi_and_not_as_computing(traces, analyze):
     figures = analyze(traces / "one_rank" / "rocm_ddp.json.gz")["devices"][0]["utilization"]
-    assert figures["kernel_resident"] == {"value": pytest.approx(0.995, abs=0.01), "basis": "measured"}
+    assert figures["kernel_resident"] == {
+        "value": pytest.approx(0.995, abs=0.01),
+        "basis": "measured",
+    }
     assert figures["computing"] == {"value": pytest.approx(0.375, abs=0.01), "basis": "measured"}
     assert figures["power_watts"] == {"value": None, "basis": "unavailable"}
 

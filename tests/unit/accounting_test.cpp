@@ -93,6 +93,14 @@ TEST_CASE("slow code after a sync is that code's fault") {
   CHECK(report.findings.at(0).location == "log");
 }
 
+TEST_CASE("a silence is not named after the operator that ends it") {
+  JobBuilder job = drained_job();
+  job.sleep(40 * kMs);
+  job.spend(EventKind::op, 50 * kUs, "aten::to");
+  job.launch(kMs, EventKind::copy_h2d_pinned);
+  CHECK(job.report().findings.at(0).location.empty());
+}
+
 TEST_CASE("short pauses between launches are dispatch") {
   JobBuilder job;
   for (int i = 0; i < 100; ++i) {

@@ -70,12 +70,12 @@ function share(part, whole = 1) {
   return `${percent.toFixed(0)}%`;
 }
 
-/** The price may be in any currency, so there is no sign. A step often costs far less than a cent. */
+/** A step often costs far less than a cent. */
 function money(amount) {
   const digits = amount >= 1 || amount === 0
     ? { minimumFractionDigits: 2, maximumFractionDigits: 2 }
     : { maximumSignificantDigits: 3 };
-  return amount.toLocaleString("en-US", digits);
+  return "$" + amount.toLocaleString("en-US", digits);
 }
 
 const rate = (value) => value.toLocaleString("en-US", { maximumFractionDigits: value >= 100 ? 0 : 2 });
