@@ -139,9 +139,9 @@ void add_findings(std::string& out, const Report& report, const Totals& totals) 
   out += '\n';
   const Verdict& verdict = report.verdict;
   if (!verdict.cause) {
-    add(out, "{}\n", verdict.text);
+    add(out, "{}\n", printable(verdict.text));
   } else if (report.findings.empty() || report.findings.front().text != verdict.text) {
-    add(out, "{} By gain:\n", verdict.text);
+    add(out, "{} By gain:\n", printable(verdict.text));
   }
   for (std::size_t i = 0; i < std::min(report.findings.size(), kMostFindings); ++i) {
     const Finding& finding = report.findings[i];
@@ -218,7 +218,7 @@ std::string format_summary(const Report& report) {
   std::string out;
   const Totals totals(report);
   if (totals.steady.wall_ns == 0) {
-    add(out, "{}\n", report.verdict.text);
+    add(out, "{}\n", printable(report.verdict.text));
     add_notes(out, report, nullptr);
     return out;
   }

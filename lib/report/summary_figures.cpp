@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/utilization.hpp"
+#include "events/text.hpp"
 #include "report/wording.hpp"
 
 namespace whyidle {
@@ -25,6 +26,9 @@ std::string money_for_steps(double per_step, const Cost& cost) {
 }
 
 std::string describe_floor(const Replay& replay) {
+  if (replay.measured_step_ns == 0) {
+    return "";  // A stored report need not hold a replay.
+  }
   if (replay.floor_step_ns) {
     return fmt::format(
         "With no gaps: {} per step. Unchanged, the replay is {:.1f}% off the measured time.\n",
@@ -72,7 +76,7 @@ std::string describe_utilization(const Report& report) {
   if (const std::optional<Figure> power = mean_of(report, &Utilization::power_watts)) {
     measured.push_back(fmt::format("{:.0f} W", power->value));
   }
-  return fmt::format("Measured: {}\n", fmt::join(measured, " · ")) +
+  return (measured.empty() ? "" : fmt::format("Measured: {}\n", fmt::join(measured, " · "))) +
          (estimated.empty() ? "" : fmt::format("Estimated: {}\n", fmt::join(estimated, " · ")));
 }
 
@@ -95,7 +99,7 @@ std::string describe_workload(const WorkloadCheck& workload) {
   return fmt::format("{}: computing is {} the {:.0f}% expected of {}{}.\n",
                      workload.flagged ? "Red flag" : "No red flag",
                      workload.flagged ? "under" : "above", 100 * workload.red_flag_below,
-                     workload.name,
+                     printable(workload.name),
                      workload.headroom > 0
                          ? fmt::format("; {:.0f}% of the time is headroom", 100 * workload.headroom)
                          : "");
