@@ -156,7 +156,9 @@ def test_a_wheel_carries_its_types_and_the_libraries_that_it_needs(wheel, tmp_pa
 
 
 def test_a_wheel_carries_the_licences_of_what_it_holds(wheel):
-    carried = {name.partition(".dist-info/licenses/")[2] for name in zipfile.ZipFile(wheel).namelist()}
+    carried = {
+        name.partition(".dist-info/licenses/")[2] for name in zipfile.ZipFile(wheel).namelist()
+    }
     texts = {f"licenses/{path.name}" for path in (ROOT / "licenses").iterdir()}
     assert carried >= {"LICENSE", "lib/report/third_party/d3/LICENSE", *texts}
 
