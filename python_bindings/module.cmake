@@ -1,5 +1,5 @@
 # whyidle._native, and an importable package in python/ for working on it.
-add_library(whyidle_native MODULE module.cpp stored_report.cpp)
+add_library(whyidle_native MODULE module.cpp)
 set(package "${PROJECT_BINARY_DIR}/python/whyidle")
 set_target_properties(whyidle_native PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX ".${Python_SOABI}.so" LIBRARY_OUTPUT_DIRECTORY "${package}")
@@ -7,8 +7,7 @@ target_include_directories(whyidle_native PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(whyidle_native PRIVATE WHYIDLE_VERSION="${PROJECT_VERSION}")
 # libwhyidle.so comes first: what it exports must not be taken from an archive a second time.
 target_link_libraries(whyidle_native PRIVATE
-  whyidle whyidle_import pybind11::headers Python::Module nlohmann_json::nlohmann_json
-  ${CMAKE_DL_LIBS})
+  whyidle whyidle_import whyidle_report pybind11::headers Python::Module ${CMAKE_DL_LIBS})
 
 set(exports "${CMAKE_CURRENT_BINARY_DIR}/native_exports.map")
 file(CONFIGURE OUTPUT "${exports}" CONTENT "{ global: PyInit__native; local: *; };\n")

@@ -7,12 +7,14 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "import/load.hpp"
-#include "python_bindings/stored_report.hpp"
+#include "import/stored_report.hpp"
+#include "report/summary_figures.hpp"
 #include "whyidle/whyidle.hpp"
 
 namespace py = pybind11;
@@ -79,19 +81,36 @@ py::bytes library_path() {
   return library.dli_fname;
 }
 
-py::bytes summary_of(const Result& result) {
+template <std::string (Result::*kFormat)() const>
+py::bytes text_of(const Result& result) {
   std::string text;
   {
     const py::gil_scoped_release released;
-    text = result.summary();
+    text = (result.*kFormat)();
   }
   return text;
+}
+
+py::bytes prediction_of(const Result& result, std::size_t finding) {
+  return describe_prediction(result, result.findings.at(finding));
+}
+
+Result restore(std::string json, std::string_view name) {
+  std::istringstream stream(std::move(json));
+  return {read_stored_report(stream, name), nullptr};
 }
 
 void define_results(py::module_& module) {
   py::class_<Result>(module, "Result")
       .def("json", &Result::json, WithoutGil())
-      .def("summary", summary_of)
+      .def("summary", text_of<&Result::summary>)
+      .def("html", text_of<&Result::html>)
+      .def("figures", [](const Result& result) { return py::bytes(describe_figures(result)); })
+      .def("prediction", prediction_of)
+      .def(
+          "write_html",
+          [](const Result& result, const std::string& path) { result.write_html(path); },
+          WithoutGil())
       .def(
           "write_chrome_trace",
           [](const Result& result, const std::string& path) { result.write_chrome_trace(path); },
@@ -102,9 +121,8 @@ void define_results(py::module_& module) {
         return load({paths.begin(), paths.end()}, options);
       },
       WithoutGil());
-  module.def(
-      "restore", [](const std::string& json) { return Result(parse_report(json), nullptr); },
-      WithoutGil());
+  module.def("is_stored_report", is_stored_report);
+  module.def("restore", restore, WithoutGil());
 }
 
 void define_session(py::module_& module) {

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "analysis/merge.hpp"
+#include "cli/option_flags.hpp"
 #include "cli/verb.hpp"
 #include "events/text.hpp"
 #include "import/import.hpp"
@@ -26,6 +27,7 @@ struct Request {
   /// Not empty at first, so that an empty value (an unset shell variable) opens no gate unseen.
   std::string fail_above{kNoLimit};
   std::string json;
+  OptionFlags flags;
 
   static constexpr std::string_view kNoLimit{"\0", 1};
 };
@@ -45,15 +47,16 @@ std::optional<double> parse_limit(const std::string& text) {
   return percent;
 }
 
-Report load(const std::filesystem::path& path) {
+/// A stored report stays as it was analyzed, whatever the options.
+Report load(const std::filesystem::path& path, const Options& options) {
   if (std::error_code error; std::filesystem::is_directory(path, error)) {
-    return merge(analyze_paths({path}, {}));
+    return merge(analyze_paths({path}, options));
   }
   InputFile file(path);
   if (is_stored_report(file.head())) {
     return read_stored_report(file);
   }
-  const RankSummary rank = analyze_input(file);
+  const RankSummary rank = analyze_input(file, options);
   return merge({&rank, 1});
 }
 
@@ -65,8 +68,9 @@ int diff(const Request& request) {
                   fmt::format("{} is an input, and would be overwritten", printable(request.json)));
     }
   }
-  const Report before = load(request.before);
-  const Diff changes = compare(before, load(request.after));
+  const Options options = request.flags.choose();
+  const Report before = load(request.before, options);
+  const Diff changes = compare(before, load(request.after, options));
 
   const std::string text = format_diff(changes, limit_percent);
   if (request.json == "-") {
@@ -85,7 +89,7 @@ int diff(const Request& request) {
 
 Verb diff_verb() {
   const auto request = std::make_shared<Request>();
-  return {
+  Verb verb{
       "diff",
       "Say what changed between two runs, and whether it is more than noise",
       {{"before", "PATH", "Anything that analyze takes, or a JSON report", &request->before},
@@ -94,6 +98,8 @@ Verb diff_verb() {
         &request->fail_above},
        {"--json", "FILE", "Write the comparison as JSON; - is standard output", &request->json}},
       [request] { return diff(*request); }};
+  request->flags.declare_only(verb, {"step_range", "phase"});
+  return verb;
 }
 
 }  // namespace whyidle

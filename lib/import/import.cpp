@@ -192,8 +192,8 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const
   return ranks;
 }
 
-RankSummary analyze_input(InputFile& file) {
-  return analyze_file(file, RangeRules(Options()), {});
+RankSummary analyze_input(InputFile& file, const Options& options) {
+  return analyze_file(file, RangeRules(options), {});
 }
 
 }  // namespace whyidle

@@ -23,7 +23,7 @@ std::vector<RankSummary> analyze_paths(const std::vector<std::filesystem::path>&
                                        const Options& options,
                                        const AnalyzerOptions& analysis = {});
 
-/// The same for one file that is open already, with the default options. A pipe opens only once.
-RankSummary analyze_input(InputFile& file);
+/// The same for one file that is open already. A pipe opens only once.
+RankSummary analyze_input(InputFile& file, const Options& options);
 
 }  // namespace whyidle

@@ -16,25 +16,43 @@ from ._magic import load_ipython_extension, register_if_in_ipython
 from ._marks import Loader, Mark, Phase, SizedLoader, loader, scope, step
 from ._options import Options
 from ._report import Report
-from ._results import Breakdown, Device, Finding, ReportWarning, Site, Step, Verdict
+from ._results import (
+    Breakdown,
+    Cost,
+    Device,
+    Figure,
+    Finding,
+    Replay,
+    ReportWarning,
+    Site,
+    Step,
+    Utilization,
+    Verdict,
+    Workload,
+)
 from ._run import Run, profile
 
 __all__ = [
     "Breakdown",
+    "Cost",
     "Device",
     "Error",
+    "Figure",
     "Finding",
     "Loader",
     "Mark",
     "Options",
     "Phase",
+    "Replay",
     "Report",
     "ReportWarning",
     "Run",
     "Site",
     "SizedLoader",
     "Step",
+    "Utilization",
     "Verdict",
+    "Workload",
     "load",
     "load_ipython_extension",
     "loader",

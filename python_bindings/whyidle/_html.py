@@ -12,10 +12,13 @@ from ._results import Device, Finding
 from ._style import colour_of, format_duration, format_share, name_of, sum_parts_ns
 
 if TYPE_CHECKING:
+    from . import _native
     from ._report import Report
 
 MOST_FINDINGS = 3
 MOST_CHARTS = 8
+# The page is saved in the notebook, once for each report that is shown.
+MOST_PAGE_BYTES = 2_000_000
 VERDICT = "font-size:1.15em"
 QUIET = "opacity:.75;font-size:.92em"
 # It is true of nearly every run in a notebook, so it is a footnote and no alarm.
@@ -97,15 +100,18 @@ def _draw_charts(devices: tuple[Device, ...]) -> Iterator[str]:
         yield _div(f"and {len(devices) - MOST_CHARTS} more in .devices", QUIET)
 
 
-def _draw_finding(finding: Finding, mean: _MeanStep, title_style: str = "") -> str:
-    cost = f"{mean.duration(finding.step_gap_ns)}, {mean.share(finding.step_gap_ns)}"
-    lines = [_div(f"<b>{escape(finding.text)}</b> ({cost})", title_style)]
+def _draw_finding(finding: Finding, prediction: str, mean: _MeanStep, title_style: str = "") -> str:
+    title = f"<b>{escape(finding.text)}</b>"
+    if finding.step_gap_ns:
+        title += f" ({mean.duration(finding.step_gap_ns)}, {mean.share(finding.step_gap_ns)})"
+    lines = [_div(title, title_style)]
+    if finding.evidence:
+        lines.append(_div(escape(finding.evidence)))
     if finding.location:
         lines.append(_div(f"At: <code>{escape(name_cell(finding.location))}</code>"))
     lines.append(_div(f"Fix: {escape(finding.fix)}"))
-    if finding.predicted_step_ns:
-        times = f"{mean.duration(mean.wall_ns)} → {mean.duration(finding.predicted_step_ns)}"
-        lines.append(_div(f"Predicted: {times} per step"))
+    if finding.predicted_step_ns is not None:
+        lines.append(_div(escape(prediction), "font-weight:600"))
     edge = f"border-left:4px solid {colour_of(finding.cause)}"
     return _div("".join(lines), f"{edge};padding-left:.7em;margin:.7em 0")
 
@@ -119,31 +125,60 @@ def _draw_warnings(report: Report) -> Iterator[str]:
             yield _div(f"<b>Warning:</b> {text}", "margin-top:.4em")
 
 
-def _draw_results(report: Report) -> Iterator[str]:
+def _draw_results(
+    report: Report, devices: tuple[Device, ...], result: _native.Result
+) -> Iterator[str]:
     """The answer comes first: the verdict, with its fix if a finding says the same."""
-    mean = _MeanStep(report.devices)
-    findings = list(report.findings[:MOST_FINDINGS])
-    if findings and findings[0].text == report.verdict.text:
-        yield _draw_finding(findings.pop(0), mean, VERDICT)
+    mean = _MeanStep(devices)
+    findings = [
+        (finding, result.prediction(place).decode())
+        for place, finding in enumerate(report.findings[:MOST_FINDINGS])
+    ]
+    if findings and report.findings[0].text == report.verdict.text:
+        yield _draw_finding(*findings.pop(0), mean, VERDICT)
     else:
         yield _div(f"<b>{escape(report.verdict.text)}</b>", VERDICT)
     headline = str(report).partition("\n")[0]
     yield _div(escape(headline), QUIET)
-    yield _draw_breakdown(report.devices, mean)
-    yield from _draw_charts(report.devices)
-    yield from (_draw_finding(finding, mean) for finding in findings)
+    yield _draw_breakdown(devices, mean)
+    yield from _draw_charts(devices)
+    yield from (_draw_finding(*finding, mean) for finding in findings)
     if len(report.findings) > MOST_FINDINGS:
         yield _div(f"and {len(report.findings) - MOST_FINDINGS} more in .findings", QUIET)
+    figures = result.figures().decode().splitlines()
+    yield _div("".join(_div(escape(line)) for line in figures), f"{QUIET};margin-top:.6em")
 
 
-def draw_report(report: Report) -> str:
-    if report.devices:
-        parts = list(_draw_results(report))
+def _draw_page(result: _native.Result) -> str:
+    """The page's scripts run in a sandbox, from which they cannot reach the notebook."""
+    # Between single quotes, the many double ones of the page's JSON need no escape.
+    source = escape(result.html().decode(errors="replace"), quote=False).replace("'", "&#39;")
+    write = '<code>.write_html("report.html")</code>'
+    if (size := len(source.encode())) > MOST_PAGE_BYTES:
+        hint = f"The full report would add {size / 1e6:.1f} MB to the notebook. Save it: {write}"
+        return _div(hint, f"{QUIET};margin-top:.6em")
+    return (
+        '<details style="margin-top:.6em"><summary style="display:list-item;cursor:pointer">'
+        "Full report</summary>"
+        '<iframe sandbox="allow-scripts" title="whyidle report" '
+        f"style='width:100%;height:800px;border:0' srcdoc='{source}'></iframe>"
+        + _div(f"It shows only in a trusted notebook. To save it: {write}", QUIET)
+        + "</details>"
+    )
+
+
+def draw_report(report: Report, result: _native.Result) -> str:
+    """`result` is the same report. It gives the sentences of the summary, and the page."""
+    devices = tuple(device for device in report.devices if device.steady.wall_ns)
+    if devices:
+        parts = list(_draw_results(report, devices, result))
     else:
         parts = [_div(f"<b>{escape(report.verdict.text)}</b>", VERDICT)]
     parts += _draw_warnings(report)
+    drawing = _div("".join(parts), "max-width:720px")
     # The classes keep MathJax from reading a "$" in the user's text as a formula.
     return (
         '<div class="whyidle tex2jax_ignore mathjax_ignore" '
-        f'style="max-width:720px;line-height:1.45;overflow-wrap:anywhere">{"".join(parts)}</div>'
+        'style="line-height:1.45;overflow-wrap:anywhere">'
+        f"{drawing}{_draw_page(result) if devices else ''}</div>"
     )

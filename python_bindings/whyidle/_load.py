@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import gzip
 import os
-import re
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,20 +16,26 @@ from ._report import Report, build_report
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# "devices" comes first once a tool has sorted the keys.
-_REPORT_START = re.compile(rb'\s*\{\s*"(schema_version|devices)"')
+_HEAD_BYTES = 4096
+
+
+def _read(path: Path, size: int = -1) -> bytes:
+    """The file's bytes, inflated if it is gzipped."""
+    with path.open("rb") as file:
+        return (gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file).read(size)
 
 
 def _stored_report_at(path: Path) -> Path | None:
     """`path` if it is a JSON report, or the report of a run folder whose captures are gone."""
+    from . import _native
+
     try:
         if path.is_dir() and not any(path.glob("*.whyidle")):
             path = path / "report.json"
         if not path.is_file():  # A pipe must be left unread.
             return None
-        with path.open("rb") as file:
-            return path if _REPORT_START.match(file.read(256)) else None
-    except OSError:
+        return path if _native.is_stored_report(_read(path, _HEAD_BYTES)) else None
+    except (OSError, EOFError, zlib.error):
         return None  # The native reader will say what is wrong.
 
 
@@ -36,12 +43,13 @@ def _restore(path: Path) -> Report:
     from . import _native
 
     try:
-        text = path.read_bytes()
-        return build_report(_native.restore(text), has_timeline=False, text=text.decode())
+        text = _read(path)
+        result = _native.restore(text, os.fsencode(path))
+        return build_report(result, has_timeline=False, text=text.decode("utf-8-sig"))
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+        raise Error(f"{path} cannot be read as a whyidle report: {error}", "bad_input") from None
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}", "io") from None
-    except (Error, KeyError, TypeError, RecursionError) as error:
-        raise Error(f"{path} is a damaged whyidle report: {error}", "bad_input") from None
 
 
 def load(paths: PathLike | Iterable[PathLike], **options: Unpack[Options]) -> Report:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict, Union
@@ -21,6 +22,12 @@ class Options(TypedDict, total=False):
     max_capture_mib: int | None
     step_range: str | None
     phase: str | Sequence[str] | None
+    price_per_hour: float | None
+    workload: str | None
+    samples_per_step: float | None
+    tokens_per_step: float | None
+    flops_per_step: float | None
+    peak_tflops: float | None
 
 
 def checked_path(path: PathLike) -> str:
@@ -34,7 +41,7 @@ def checked_path(path: PathLike) -> str:
 def _as_flag_text(name: str, value: object) -> bytes:
     if isinstance(value, bool):
         return b"true" if value else b"false"
-    if isinstance(value, (int, float)):
+    if isinstance(value, numbers.Real):  # NumPy's numbers too.
         return str(value).encode()
     if isinstance(value, (str, bytes, os.PathLike)):
         return os.fsencode(value)

@@ -13,20 +13,27 @@ from typing import TYPE_CHECKING, Any
 from ._error import Error
 from ._options import PathLike, checked_path
 from ._results import (
+    Cost,
     Device,
     Finding,
     Record,
+    Replay,
     ReportWarning,
     Verdict,
+    Workload,
     build,
     build_all,
     build_device,
+    build_if_given,
 )
 
 if TYPE_CHECKING:
     import pandas
 
     from . import _native
+
+# In these, the native reader has counted what it does not know under a name that it does.
+_BY_CAUSE = {"gaps_ns", "reasons_ns", "lost_by_cause"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,11 +42,18 @@ class Report(Record):
 
     verdict: Verdict
     findings: tuple[Finding, ...]
-    """Largest first."""
+    """Largest gain first."""
     devices: tuple[Device, ...]
     warnings: tuple[ReportWarning, ...]
     partial: bool
     """Some input was cut off or unreadable; a warning says which."""
+    replay: Replay
+    cost: Cost | None
+    """Needs the option price_per_hour."""
+    workload: Workload | None
+    """Needs the option workload."""
+    samples_per_second: float | None
+    tokens_per_second: float | None
     _json: str = field(compare=False)
     _summary: str = field(compare=False)
     _timeline: _native.Result | None = field(compare=False)
@@ -53,7 +67,13 @@ class Report(Record):
     def _repr_html_(self) -> str:
         from ._html import draw_report
 
-        return draw_report(self)
+        return draw_report(self, self._as_native())
+
+    def _as_native(self) -> _native.Result:
+        """Without a timeline, the JSON holds all that there is."""
+        from . import _native
+
+        return self._timeline or _native.restore(self._json.encode(), b"the report's JSON")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled report leaves its timeline behind."""
@@ -98,6 +118,10 @@ class Report(Record):
         except OSError as error:
             raise Error(f"cannot write {os.fspath(path)}: {error.strerror}", "io") from None
 
+    def write_html(self, path: PathLike) -> None:
+        """Writes one page that needs no network. It has timelines if the report has one."""
+        self._as_native().write_html(os.fsencode(checked_path(path)))
+
     def write_chrome_trace(self, path: PathLike) -> None:
         """Writes the timeline, for Perfetto or chrome://tracing."""
         if self._timeline is None:
@@ -124,10 +148,25 @@ def _write_whole(path: str, text: str) -> None:
                 os.remove(draft)
 
 
+def _add_unknown_fields(known: object, stored: object) -> None:
+    """Copies into `known` the fields that only `stored` has, at any depth."""
+    if isinstance(known, list) and isinstance(stored, list):
+        for pair in zip(known, stored):
+            _add_unknown_fields(*pair)
+    elif isinstance(known, dict) and isinstance(stored, dict):
+        for key, value in stored.items():
+            if key not in known:
+                known[key] = value
+            elif key not in _BY_CAUSE:
+                _add_unknown_fields(known[key], value)
+
+
 def build_report(result: _native.Result, *, has_timeline: bool, text: str = "") -> Report:
     """`text` is the JSON of a stored report, which may hold more than this version knows."""
-    text = text or result.json()
-    data = json.loads(text)
+    own_text = result.json()
+    data = json.loads(own_text)
+    if text:
+        _add_unknown_fields(data, json.loads(text))
     return build(
         Report,
         data,
@@ -135,7 +174,10 @@ def build_report(result: _native.Result, *, has_timeline: bool, text: str = "") 
         findings=build_all(Finding, data["findings"]),
         devices=tuple(build_device(device) for device in data["devices"]),
         warnings=build_all(ReportWarning, data["warnings"]),
-        _json=text,
+        replay=build(Replay, data["replay"]),
+        cost=build_if_given(Cost, data["cost"]),
+        workload=build_if_given(Workload, data["workload"]),
+        _json=text or own_text,
         _summary=result.summary().decode(errors="replace").rstrip("\n"),
         _timeline=result if has_timeline else None,
     )

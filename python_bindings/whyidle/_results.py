@@ -61,6 +61,33 @@ class Site(Record):
 
 
 @dataclass(frozen=True)
+class Figure(Record):
+    """A number that says how it is known."""
+
+    value: float | None
+    basis: str
+    """One of "measured", "estimated" and "unavailable", where the value is None."""
+
+
+@dataclass(frozen=True)
+class Utilization(Record):
+    """The things that the word can mean, over the steady steps. Shares run from 0 to 1."""
+
+    kernel_resident: Figure
+    """Time with any kernel on the device: nvidia-smi's number."""
+    computing: Figure
+    sm_fill: Figure
+    occupancy: Figure
+    tensor_core_share: Figure
+    mfu: Figure
+    sm_activity: Figure
+    tensor_activity: Figure
+    memory_bandwidth_activity: Figure
+    memory_used_bytes: Figure
+    power_watts: Figure
+
+
+@dataclass(frozen=True)
 class Device(Record):
     rank: int
     device: int
@@ -71,6 +98,7 @@ class Device(Record):
     total: Breakdown
     steady: Breakdown
     """The total without warm-up."""
+    utilization: Utilization = field(repr=False)
     sites: tuple[Site, ...] = field(repr=False)
     steps: tuple[Step, ...] = field(repr=False)
 
@@ -86,13 +114,54 @@ class Verdict(Record):
 @dataclass(frozen=True)
 class Finding(Record):
     cause: str
+    """A cause of gaps; or, for waste that leaves no gap in a step, "compute" or "held"."""
     reason: str
     text: str
+    evidence: str
     fix: str
     location: str | None
     step_gap_ns: int
-    """What it costs the mean steady step."""
+    """The gaps that it leaves in the mean steady step."""
     predicted_step_ns: int | None
+    """With this fix, and no other."""
+    at_best: bool
+    """The prediction is a ceiling on the gain, not an estimate of it."""
+    saving_per_step: float | None
+    """Money, if there is a price."""
+
+
+@dataclass(frozen=True)
+class Replay(Record):
+    """The replay of the steady steps, from which predictions come."""
+
+    measured_step_ns: int
+    replayed_step_ns: int
+    error: float
+    floor_step_ns: int | None
+    """With every cause removed. None, like all predictions, if the replay cannot be trusted."""
+
+
+@dataclass(frozen=True)
+class Cost(Record):
+    """Money, in the currency of the price, for all devices together."""
+
+    price_per_hour: float
+    """Of one device."""
+    per_step: float
+    total: float
+    lost: float
+    lost_by_cause: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Workload(Record):
+    """The time computing, against what is usual for a kind of work."""
+
+    name: str
+    red_flag_below: float
+    flagged: bool
+    headroom: float
+    """The share of time spent waiting for requests, where that is no fault."""
 
 
 @dataclass(frozen=True)
@@ -111,14 +180,23 @@ def _field_names(kind: Any) -> frozenset[str]:
 
 
 def build(kind: type[R], data: Json, **parts: object) -> R:
-    """Makes a record from its JSON and from `parts`. A field that neither has becomes None."""
+    """Makes a record from its JSON and from `parts`."""
     names = _field_names(cast(Any, kind))
-    known: dict[str, Any] = {name: parts.get(name, data.get(name)) for name in names}
+    known: dict[str, Any] = {name: data[name] for name in names - parts.keys()} | parts
     return kind(extra={key: data[key] for key in data if key not in names}, **known)
 
 
 def build_all(kind: type[R], items: list[Json]) -> tuple[R, ...]:
     return tuple(build(kind, item) for item in items)
+
+
+def build_if_given(kind: type[R], data: Json | None) -> R | None:
+    return None if data is None else build(kind, data)
+
+
+def _build_utilization(data: Json) -> Utilization:
+    figures = {name: build(Figure, data[name]) for name in _field_names(Utilization)}
+    return build(Utilization, data, **figures)
 
 
 def build_device(data: Json) -> Device:
@@ -127,6 +205,7 @@ def build_device(data: Json) -> Device:
         data,
         total=build(Breakdown, data["total"]),
         steady=build(Breakdown, data["steady"]),
+        utilization=_build_utilization(data["utilization"]),
         sites=build_all(Site, data["sites"]),
         steps=build_all(Step, data["steps"]),
     )

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from ._results import Breakdown
 
-# Okabe and Ito's palette, which stays distinct in colour blindness. Compute is grey, so that the
-# gaps stand out. Text and lines take the notebook's own colour, so they suit any theme.
+# Okabe and Ito's palette, which stays distinct in colour blindness, as on the page that is shown
+# beneath. Text and lines take the notebook's own colour, so they suit any theme.
 _COLOURS = {
-    "compute": "#a0a4ab",
+    "compute": "#009e73",
     "data_loader": "#e69f00",
-    "host_launch": "#0072b2",
-    "transfer": "#56b4e9",
-    "collective": "#009e73",
+    "host_launch": "#56b4e9",
+    "transfer": "#f0e442",
+    "collective": "#cc79a7",
     "checkpoint": "#d55e00",
-    "unknown": "#cc79a7",
+    "unknown": "#999999",
+    "held": "#0072b2",  # Only a finding has this cause.
 }
 
 

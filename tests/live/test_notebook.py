@@ -63,7 +63,9 @@ def test_the_report_draws_itself(outputs):
     assert shown.data["text/html"].count("<title>step ") == 30
     assert "Cell In[1], line " in shown.data["text/html"]
     assert "Note: whyidle started after CUDA" in shown.data["text/html"]
+    assert "Predicted: " in shown.data["text/html"]
     assert "<script" not in shown.data["text/html"]
+    assert '<iframe sandbox="allow-scripts"' in shown.data["text/html"]
 
 
 def test_the_fix_shows_in_the_next_cell(outputs):

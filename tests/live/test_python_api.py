@@ -38,6 +38,7 @@ with whyidle.profile() as run:
 assert run.report.devices == ()
 assert run.report.warnings[0].text in str(run.report)
 assert "Warning" in run.report._repr_html_()
+run.report.write_html("/dev/null")
 try:
     run.report.to_pandas()
 except whyidle.Error as error:

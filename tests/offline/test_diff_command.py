@@ -83,6 +83,17 @@ def test_a_cause_that_one_run_could_not_see_is_no_change(diff, run_of):
     assert "could not observe data loader" in changes["notes"][0]
 
 
+def test_ranges_can_be_named_as_for_analyze(diff, run_of, tmp_path):
+    runs = [run_of(name, us, names={"loader": "next"}) for name, us in [("a", 6000), ("b", 9000)]]
+    (tmp_path / "folder").mkdir()
+    runs[1].rename(tmp_path / "folder" / "b.json")
+    runs[1] = tmp_path / "folder"
+    assert diff(*runs)["gaps"]["data_loader"]["change_ns"] is None
+    changes = diff(*runs, "--phase", "data_loader=next")
+    assert changes["gaps"]["data_loader"]["change_ns"] == pytest.approx(3e6, rel=0.05)
+    assert diff(*runs, "--step-range", "log")["step"] != diff(*runs)["step"]
+
+
 def of_another_version(report):
     for key in ["replay", "cost", "findings"]:
         del report[key]

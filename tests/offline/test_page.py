@@ -1,6 +1,7 @@
 """The HTML report, in headless Chromium."""
 
 import html
+import importlib
 import json
 import re
 import shutil
@@ -287,3 +288,13 @@ def test_real_gaps_on_the_timeline_add_up_to_the_step(show, page_of, analyze, tr
     drawn_ns = page.evaluate("d3.sum(explorer.timeline.lanes[0].slices, (s) => s.to - s.from)")
     (step,) = [s for s in analyze(traces / name)["devices"][0]["steps"] if s["index"] == index]
     assert drawn_ns == sum(step["gaps_ns"].values()) > 0
+
+
+def test_in_a_notebook_the_page_draws_once_it_is_unfolded(show, build, trace, monkeypatch):
+    monkeypatch.syspath_prepend(build / "python")
+    notebook = show(importlib.import_module("whyidle").load(trace)._repr_html_())
+    notebook.get_by_text("Full report").click()
+    chart = notebook.frame_locator("iframe").locator("#steps-section canvas")
+    chart.scroll_into_view_if_needed()
+    expect(chart).to_have_attribute("width", re.compile(r"^\d{3,}$"))
+    assert chart.evaluate("() => origin") == "null"  # So it cannot reach the notebook.

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import gzip
+import html
 import importlib
 import json
 import os
@@ -17,6 +19,14 @@ import pytest
 from checks import check_chrome_trace, load_chrome_trace
 
 STORED_REPORT = Path(__file__).parents[1] / "data" / "report-1.json"
+OPTIONS = {
+    "price_per_hour": 2.2,
+    "workload": "training",
+    "samples_per_step": 64,
+    "tokens_per_step": 4096,
+    "flops_per_step": 3e11,
+    "peak_tflops": 100,
+}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +47,7 @@ def capture(build, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def report(whyidle, capture):
-    return whyidle.load(capture)
+    return whyidle.load(capture, **OPTIONS)
 
 
 @pytest.fixture
@@ -51,11 +61,14 @@ def load_json(whyidle, tmp_path):
 
 def test_a_report_says_what_the_command_says(report, capture, build, tmp_path):
     def analyze(*flags):
-        command = [build / "bin" / "whyidle", "analyze", capture, *flags]
+        options = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+        command = [build / "bin" / "whyidle", "analyze", capture, *options, *flags]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     assert f"{report}\n" == analyze()
     assert report.to_dict() == json.loads(analyze("--json", "-"))
+    report.write_html(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text() == analyze("--html", "-")
     report.write_chrome_trace(tmp_path / "trace.json")
     check_chrome_trace(load_chrome_trace(tmp_path / "trace.json"))
 
@@ -72,6 +85,31 @@ def test_typed_results_hold_the_json(report):
         step.wall_ns = 0
 
 
+def test_every_field_of_the_json_has_an_attribute(report):
+    def extras(value):
+        if isinstance(value, tuple):
+            return set().union(*map(extras, value))
+        if not dataclasses.is_dataclass(value):
+            return set()
+        return set(value.extra) | extras(tuple(vars(value).values()))
+
+    assert extras(report) == {"schema_version", "producer", "stragglers"}
+
+
+def test_options_give_cost_throughput_and_mfu(whyidle, report, capture):
+    step_s = report.replay.measured_step_ns / 1e9
+    assert report.cost.per_step == pytest.approx(2.2 * step_s / 3600)
+    assert 0 < report.findings[0].saving_per_step < report.cost.per_step
+    assert report.samples_per_second == pytest.approx(64 / step_s, rel=0.2)
+    assert report.tokens_per_second == pytest.approx(64 * report.samples_per_second)
+    assert report.workload.flagged
+    assert report.devices[0].utilization.mfu.basis == "estimated"
+
+    plain = whyidle.load(capture)
+    assert (plain.cost, plain.workload, plain.samples_per_second) == (None, None, None)
+    assert plain.devices[0].utilization.mfu.value is None
+
+
 @pytest.mark.parametrize("reasons", [False, True])
 def test_a_data_frame_has_a_row_for_each_step_that_adds_up(report, reasons):
     frame = report.to_pandas(reasons=reasons)
@@ -82,13 +120,39 @@ def test_a_data_frame_has_a_row_for_each_step_that_adds_up(report, reasons):
 
 def test_a_written_report_opens_again_unchanged(whyidle, report, capture, tmp_path):
     report.write_json(tmp_path / "report.json")
-    for path in (tmp_path / "report.json", tmp_path):
+    (tmp_path / "packed").write_bytes(gzip.compress((tmp_path / "report.json").read_bytes()))
+    for path in (tmp_path / "report.json", tmp_path / "packed", tmp_path):
         stored = whyidle.load(path)
         assert (stored, str(stored)) == (report, str(report))
     with pytest.raises(whyidle.Error, match="no timeline"):
         stored.write_chrome_trace(tmp_path / "trace.json")
     with pytest.raises(whyidle.Error, match="cannot be merged"):
         whyidle.load([capture, tmp_path / "report.json"])
+
+
+def test_real_reports_open_again_unchanged(whyidle, traces, tmp_path):
+    for name in ("train/resnet50_workers0", "inference/batch2"):
+        report = whyidle.load(traces / f"{name}.json.gz", **OPTIONS)
+        report.write_json(tmp_path / "report.json")
+        stored = whyidle.load(tmp_path / "report.json")
+        assert (stored, str(stored)) == (report, str(report))
+
+
+def test_a_report_without_a_timeline_still_has_a_page(whyidle, report, tmp_path):
+    for bare in (whyidle.load(STORED_REPORT), pickle.loads(pickle.dumps(report))):
+        bare.write_html(tmp_path / "report.html")
+        assert str(bare) in html.unescape((tmp_path / "report.html").read_text())
+
+
+def test_fields_that_a_report_lacks_have_defaults(report, load_json):
+    data = report.to_dict()
+    device = {key: data["devices"][0][key] for key in ("rank", "device", "steps")}
+    bare = load_json({"schema_version": 1, "devices": [device], "findings": [{"text": "Slow."}]})
+    assert bare.devices[0].steady == report.devices[0].steady
+    assert bare.devices[0].utilization.sm_fill.basis == "unavailable"
+    assert (bare.findings[0].evidence, bare.findings[0].at_best, bare.cost) == ("", False, None)
+    assert "Slow." in str(bare)
+    assert "replay" not in str(bare)
 
 
 def test_a_report_of_the_first_version_opens(whyidle):
@@ -112,17 +176,44 @@ def test_a_report_of_a_later_version_keeps_what_is_new(report, load_json):
     [
         lambda text: text[: len(text) // 2],
         lambda text: text.replace('"steps"', '"stairs"'),
-        lambda text: text.replace('"sites"', '"sights"'),
+        lambda text: text.replace('"sites": [', '"sites": 7, "was": ['),
         lambda text: text.replace('"wall_ns":', '"wall_ns":-'),
         lambda text: text.replace('"compute_ns":', '"compute_ns":9'),
-        lambda text: text.replace('"warmup":false', '"warmup":true'),
+        lambda text: text.replace('"error":', '"error":1e999,"was":'),
+        lambda text: text.replace('"lost":', '"lost":NaN,"was":'),
+        lambda text: text.replace('"lost":', '"lost":1e308,"was":'),
     ],
 )
 def test_a_damaged_report_is_refused_by_name(whyidle, tmp_path, damage):
     (tmp_path / "bad.json").write_text(damage(STORED_REPORT.read_text()))
-    with pytest.raises(whyidle.Error, match=r"bad\.json is a damaged whyidle report: ") as raised:
+    with pytest.raises(
+        whyidle.Error, match=r"bad\.json cannot be read as a whyidle report: "
+    ) as raised:
         whyidle.load(tmp_path / "bad.json")
     assert raised.value.code == "bad_input"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        ('"warmup":false', '"warmup":true'),
+        (r'(?s)"steps": \[.*?\]', '"steps": []'),
+        (r'(_step_ns|per_step)":[\d.e-]+', r'\1":0'),
+        (r'(_step_ns|per_step|value|step_gap_ns)":[\d.e-]+', r'\1":1e17'),
+        (r'":[\d.e-]+', '":0'),
+        (r'"(text|name)":"', r'"\1":"\\u001b'),
+    ],
+    ids=["all_warmup", "no_steps", "no_step_time", "huge", "all_zero", "control_characters"],
+)
+def test_an_odd_report_still_prints_and_draws(whyidle, tmp_path, pattern, replacement):
+    text, count = re.subn(pattern, replacement, STORED_REPORT.read_text())
+    assert count > 0
+    (tmp_path / "odd.json").write_text(text)
+    odd = whyidle.load(tmp_path / "odd.json")
+    odd.write_html(tmp_path / "odd.html")
+    for shown in (str(odd), odd._repr_html_(), (tmp_path / "odd.html").read_text()):
+        assert "The GPU waits" in shown
+    assert not re.search(r"\b(nan|inf)\b|\x1b", str(odd))
 
 
 def test_any_file_name_works(whyidle, report, capture, tmp_path):
@@ -130,12 +221,12 @@ def test_any_file_name_works(whyidle, report, capture, tmp_path):
     with pytest.raises(whyidle.Error, match="No such file"):
         whyidle.load(path)
     shutil.copy(capture, path)
-    assert whyidle.load([path]) == report
+    assert whyidle.load([path], **OPTIONS) == report
 
 
 @pytest.mark.parametrize("path", ["", "a\0b"])
 def test_what_is_no_file_name_is_refused(whyidle, report, path):
-    for use in (whyidle.load, report.write_json, report.write_chrome_trace):
+    for use in (whyidle.load, report.write_json, report.write_html, report.write_chrome_trace):
         with pytest.raises(whyidle.Error, match="not a file name"):
             use(path)
 
@@ -172,6 +263,8 @@ def test_the_stub_is_the_native_modules(whyidle):
     [
         ({"outptu": "x"}, "no option 'outptu'.*output"),
         ({"max_capture_mib": -1}, "max.capture.mib.*whole number"),
+        ({"price_per_hour": -2.2}, "price_per_hour: .* above 0"),
+        ({"workload": "mining"}, "one of training"),
         ({"phase": "lunch=x"}, "data_loader"),
         ({"output": {}}, "output: expected .* not dict"),
         ({"on_step": 3}, "on_step: expected a function"),
@@ -203,14 +296,19 @@ def test_a_wrapped_loader_behaves_as_its_iterable(whyidle):
         list(stream)
 
 
-def chart_bars(html):
-    (svg,) = re.findall("<svg.*?</svg>", html, re.DOTALL)
+def drawing_of(report):
+    """What a notebook shows of the report if it may run no script."""
+    return re.sub("(?s)<iframe.*</iframe>", "", report._repr_html_())
+
+
+def chart_bars(drawing):
+    (svg,) = re.findall("<svg.*?</svg>", drawing, re.DOTALL)
     return ElementTree.fromstring(svg).findall("{*}g")
 
 
 def test_the_chart_draws_each_step_to_scale(report):
     steps = report.devices[0].steps
-    bars = chart_bars(report._repr_html_())
+    bars = chart_bars(drawing_of(report))
     assert len(bars) == len(steps)
     heights = [float(part.get("height")) for part in bars[-1].findall("{*}rect")]
     assert heights[0] / sum(heights) == pytest.approx(steps[-1].share("compute"), abs=0.01)
@@ -220,17 +318,47 @@ def test_many_steps_share_bars(report, load_json):
     data = report.to_dict()
     last = data["devices"][0]["steps"][-1]
     data["devices"][0]["steps"] = [last | {"index": index} for index in range(5000)]
-    html = load_json(data)._repr_html_()
-    assert len(chart_bars(html)) == 100
-    assert "mean of steps 4950 to 4999" in html
+    drawing = drawing_of(load_json(data))
+    assert len(chart_bars(drawing)) == 100
+    assert "mean of steps 4950 to 4999" in drawing
+
+
+def test_the_drawing_says_what_the_summary_says(report, load_json):
+    data = report.to_dict()
+    first = data["findings"][0] | {"at_best": False}
+    waste = first | {"text": "Waste.", "step_gap_ns": 0}
+    data["findings"] = [
+        first,
+        waste | {"cause": "compute", "at_best": True},
+        waste | {"cause": "held", "predicted_step_ns": None, "saving_per_step": None},
+    ]
+    edited = load_json(data)
+    drawing = html.unescape(drawing_of(edited))
+    lines = re.findall(r"(?:Predicted|At best|Cost|Throughput|Red flag): .*", str(edited))
+    assert len(lines) == 5
+    assert all(drawing.count(line) == 1 for line in lines)
+    assert first["evidence"] in drawing
+    assert drawing.count("<b>Waste.</b></div>") == 2
+
+
+def test_a_notebook_holds_the_page_unless_it_is_large(report, load_json, tmp_path):
+    report.write_html(tmp_path / "report.html")
+    (page,) = re.findall("srcdoc='([^']*)'></iframe>", report._repr_html_())
+    assert html.unescape(page) == (tmp_path / "report.html").read_text()
+
+    data = report.to_dict()
+    data["devices"][0]["sites"] = [{"gap_ns": 1, "location": "x" * 2_000_000}]
+    shown = load_json(data)._repr_html_()
+    assert len(shown) < 100_000
+    assert "write_html" in shown
 
 
 def test_users_text_stays_text(report, load_json):
-    text = "<img src=x>&"
+    text = "'><img src=x>&"
     data = report.to_dict()
-    data["verdict"]["text"] = data["devices"][0]["name"] = text
-    data["findings"][0] |= {"text": text, "fix": text, "location": text}
+    data["verdict"]["text"] = data["devices"][0]["name"] = data["workload"]["name"] = text
+    data["findings"][0] |= {"text": text, "evidence": text, "fix": text, "location": text}
     data["warnings"] = [{"code": text, "count": 1, "text": text}]
-    html = load_json(data)._repr_html_()
-    assert "<img" not in html
-    assert html.count("&lt;img src=x&gt;&amp;") == 5
+    edited = load_json(data)
+    assert "<img" not in edited._repr_html_()
+    assert drawing_of(edited).count(html.escape(text)) == 7

@@ -137,7 +137,7 @@ def test_options_reach_the_recorder(compute, tmp_path):
         assert (report.verdict.cause, count_steps(report)) == ("checkpoint", 3)
 
 
-def test_steps_are_seen_while_the_run_goes_on(train):
+def test_steps_are_seen_while_the_run_goes_on(train, tmp_path):
     seen = []
     with whyidle.profile(on_step=lambda device, step: seen.append((device, step))) as run:
         deadline = time.monotonic() + 60
@@ -152,6 +152,8 @@ def test_steps_are_seen_while_the_run_goes_on(train):
     ]
     with pytest.raises(whyidle.Error, match="no timeline"):
         snapshot.write_chrome_trace(os.devnull)
+    snapshot.write_html(tmp_path / "snapshot.html")
+    assert snapshot.verdict.text in (tmp_path / "snapshot.html").read_text()
 
 
 def test_a_callback_that_raises_warns_once_and_loses_nothing(train):
@@ -194,7 +196,7 @@ def test_misuse_is_explained_and_loses_nothing(train, compute, tmp_path):
 
     with pytest.raises(whyidle.Error, match=r"result is in \.report"):
         run.stop()
-    for write in (report.write_json, report.write_chrome_trace):
+    for write in (report.write_json, report.write_html, report.write_chrome_trace):
         with pytest.raises(whyidle.Error, match=r"missing/file.*No such file") as raised:
             write(tmp_path / "missing" / "file")
         assert raised.value.code == "io"
