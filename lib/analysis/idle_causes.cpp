@@ -111,7 +111,8 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
       std::tie(silence, quiet_until) = measure_quiet_run(slices_, i);
       spread_samples(std::span(slices_).subspan(i, quiet_until - i));
     }
-    Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location, false, state.span};
+    Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location, false,
+                    state.span};
     const bool blocked = state.reason == Reason::sync ||
                          (state.reason == Reason::staging && i == 0 && idle.follows_copy_to_host);
     if (blocked) {

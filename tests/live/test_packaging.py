@@ -159,7 +159,7 @@ def test_a_wheel_carries_the_licences_of_what_it_holds(wheel):
     carried = {
         name.partition(".dist-info/licenses/")[2] for name in zipfile.ZipFile(wheel).namelist()
     }
-    texts = {f"licenses/{path.name}" for path in (ROOT / "licenses").iterdir()}
+    texts = {str(path.relative_to(ROOT)) for path in ROOT.glob("python_bindings/licenses/*")}
     assert carried >= {"LICENSE", "lib/report/third_party/d3/LICENSE", *texts}
 
 

@@ -46,7 +46,7 @@ struct Loader {
   /// How many workers the cores can carry, beside the training process.
   [[nodiscard]] std::int64_t room() const {
     if (!cpus) {
-      return kMostWorkers;
+      return kMostWorkers / 2;  // A fair share of a node with several GPUs.
     }
     const double use = std::max(cpu_use.value_or(1), 0.01);
     return std::clamp<std::int64_t>(std::llround(static_cast<double>(*cpus - 1) / use), 1,
