@@ -18,8 +18,8 @@ namespace {
 
 /// Twice the shortest silence that is called host code, so that most silences hold a sample.
 constexpr Nanos kSamplePeriod = 2 * kMillisecond;
-/// Equal samples are joined, up to a length that keeps them well ahead of the watermark.
-constexpr Nanos kLongestSampledSpan = 100 * kMillisecond;
+/// Equal samples are joined, but not for long: those in hand are lost when the recording stops.
+constexpr Nanos kLongestSampledSpan = 10 * kMillisecond;
 
 /// Never destroyed: the sampler and CUDA's callbacks may run during exit.
 struct Shared {
@@ -243,6 +243,9 @@ void start_lines(int hex_version, const char* standard_library, const char* own_
     state->iterators_around_training = 0;
     state->is_on = true;
     marks::set_call_site_source(begin_call_site);
+    if (marks::enabled()) {
+      start_sampler(*state);
+    }
   }
 }
 

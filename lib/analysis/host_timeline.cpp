@@ -53,7 +53,6 @@ HostState state_of(const std::vector<Event>& open) {
   NameId frame = 0;
   const Event* sample = nullptr;
   NameId outermost_operator = 0;
-  NameId range = 0;
   for (const Event& span : open) {
     if (const Claim claim = claim_of(span.kind); claim.strength >= strength) {
       strength = claim.strength;
@@ -71,7 +70,8 @@ HostState state_of(const std::vector<Event>& open) {
       outermost_operator = span.name;
       state.in_operator = true;
     } else if (span.kind == EventKind::range) {
-      range = span.name;
+      state.range = span.name;
+      state.range_since_ns = span.start_ns;
     }
   }
   // A sample says nothing of a call, which is far shorter than the time between two.
@@ -83,7 +83,7 @@ HostState state_of(const std::vector<Event>& open) {
   // The operators inside a loader or a checkpoint are not where one would look.
   const bool in_phase = state.reason && cause_of(*state.reason) != Cause::host_launch &&
                         state.reason != Reason::staging;
-  const NameId nearest = outermost_operator != 0 && !in_phase ? outermost_operator : range;
+  const NameId nearest = outermost_operator != 0 && !in_phase ? outermost_operator : state.range;
   state.location = frame != 0 ? frame : nearest;
   return state;
 }

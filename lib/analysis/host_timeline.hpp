@@ -18,6 +18,8 @@ struct HostState {
   std::optional<Reason> reason;
   NameId span = 0;  ///< The name of the span that gives the reason.
   NameId location = 0;
+  NameId range = 0;  ///< The innermost named range, and when it began.
+  Nanos range_since_ns = 0;
   bool in_operator = false;
   bool has_stack = false;
   bool in_iterator = false;

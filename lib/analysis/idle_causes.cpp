@@ -19,7 +19,7 @@ void append(std::vector<Stretch>& out, const Stretch& stretch) {
   }
   if (!out.empty() && out.back().end_ns == stretch.start_ns &&
       out.back().reason == stretch.reason && out.back().location == stretch.location &&
-      out.back().maybe_loader == stretch.maybe_loader) {
+      out.back().maybe_loader == stretch.maybe_loader && out.back().scope == stretch.scope) {
     out.back().end_ns = stretch.end_ns;
   } else {
     out.push_back(stretch);
@@ -48,6 +48,8 @@ void spread_samples(std::span<HostSlice> run) {
   HostState sample = first->state;
   for (HostSlice& slice : run) {
     sample = slice.state.is_sampled ? slice.state : sample;
+    sample.range = slice.state.range;
+    sample.range_since_ns = slice.state.range_since_ns;
     slice.state = sample;
   }
 }
@@ -123,6 +125,10 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
     } else if (!state.reason && silence) {
       stretch.reason = state.in_iterator ? Reason::fetch : Reason::host_code;
       stretch.maybe_loader = ends_in_input && !state.has_stack;
+      // A range around the whole step, often numbered, would only scatter the line's time.
+      const bool in_own_scope =
+          state.has_stack && state.range_since_ns >= slices_[i].quiet_since_ns;
+      stretch.scope = in_own_scope ? state.range : 0;
     } else if (state.reason.value_or(Reason::dispatch) == Reason::dispatch) {
       stretch.reason = drained_at ? Reason::sync : Reason::dispatch;
       stretch.location = drained_at.value_or(0);

@@ -1,6 +1,7 @@
 #include "analysis/piece.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace whyidle {
 
@@ -8,7 +9,9 @@ void add_site(std::vector<Site>& sites, const Site& site) {
   if (site.location == 0) {
     return;
   }
-  const auto key = [](const Site& entry) { return std::pair(entry.reason, entry.location); };
+  const auto key = [](const Site& entry) {
+    return std::tuple(entry.reason, entry.location, entry.scope);
+  };
   const auto place = std::ranges::lower_bound(sites, key(site), {}, key);
   if (place == sites.end() || key(*place) != key(site)) {
     sites.insert(place, site);
@@ -31,7 +34,7 @@ void Share::book(const Stretch& stretch) {
     const NameId location = duration_ns > silence.gap_ns ? stretch.location : silence.location;
     silence = {Reason::host_code, location, silence.gap_ns + duration_ns, 1};
   } else {
-    add_site(sites, {*stretch.reason, stretch.location, duration_ns, 1});
+    add_site(sites, {*stretch.reason, stretch.location, duration_ns, 1, stretch.scope});
   }
 }
 

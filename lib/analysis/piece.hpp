@@ -16,6 +16,7 @@ struct Site {
   NameId location = 0;
   Nanos gap_ns = 0;
   std::int64_t count = 0;
+  NameId scope = 0;
 };
 
 /// Adds `site` to the entry for its reason and location. One with no location is dropped.

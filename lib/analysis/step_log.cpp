@@ -132,8 +132,9 @@ Tally StepLog::write_to(DeviceReport& report, const NameTable& names) {
     }
   }
   for (const Site& site : sites) {
-    report.sites.push_back(
-        {site.reason, std::string(names[site.location]), site.gap_ns, site.count});
+    std::string location(names[site.location]);
+    location += site.scope != 0 ? " in " + std::string(names[site.scope]) : "";
+    report.sites.push_back({site.reason, std::move(location), site.gap_ns, site.count});
   }
   std::ranges::sort(report.sites, [](const GapSite& a, const GapSite& b) {
     return std::tie(b.gap_ns, a.reason, a.location) < std::tie(a.gap_ns, b.reason, b.location);

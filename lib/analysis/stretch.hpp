@@ -15,7 +15,8 @@ struct Stretch {
   NameId location = 0;
   /// Host code that ends in an input copy: the loader, if most steps turn out to have some.
   bool maybe_loader = false;
-  NameId span = 0;  ///< The name of the host span that gave the reason.
+  NameId span = 0;   ///< The name of the host span that gave the reason.
+  NameId scope = 0;  ///< Beside a source line: the named range that was opened for it.
 
   [[nodiscard]] Nanos duration_ns() const { return end_ns - start_ns; }
 };

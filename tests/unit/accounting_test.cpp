@@ -101,6 +101,20 @@ TEST_CASE("a silence is not named after the operator that ends it") {
   CHECK(job.report().findings.at(0).location.empty());
 }
 
+TEST_CASE("a sampled line keeps the name of the scope that was opened for it") {
+  JobBuilder job;
+  const Nanos start_ns = job.now_ns;
+  job.launch(kUs);
+  const Nanos scope_ns = job.now_ns;
+  job.sleep(10 * kMs);
+  job.spend(EventKind::frame, kUs, "train.py:7").detail = kSampledFrame;
+  job.sleep(10 * kMs);
+  job.close(EventKind::range, scope_ns, "tokenize");
+  job.launch(kMs);
+  job.close(EventKind::range, start_ns, "iteration 1");
+  CHECK(job.report().findings.at(0).location == "train.py:7 in tokenize");
+}
+
 TEST_CASE("short pauses between launches are dispatch") {
   JobBuilder job;
   for (int i = 0; i < 100; ++i) {
