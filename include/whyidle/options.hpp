@@ -16,6 +16,15 @@ struct WHYIDLE_API Options {
   /// uses "whyidle-out".
   std::filesystem::path output;
   std::uint64_t max_capture_mib = 1024;
+  /// Whose raw events a capture holds: "some" steps' (first, worst and latest), or "all".
+  std::string keep = "some";
+  /// The steps to trace, as "A:B": from step A up to, and without, step B. Either may be left out.
+  std::string steps;
+  std::uint64_t every = 1;     ///< Trace one step in this many.
+  double overhead_budget = 0;  ///< In percent of the step time. 0 is "no limit".
+  /// A folder that Prometheus's node exporter reads, to keep a file of counters in.
+  std::filesystem::path prometheus;
+  std::string job;  ///< The job's name in those counters.
   /// The name of the ranges that are steps. A `*` stands for any text.
   std::string step_range;
   /// Ranges that are phases, each as "PHASE=NAME": "data_loader=next batch*".

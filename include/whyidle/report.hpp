@@ -59,6 +59,9 @@ struct StepReport {
   bool warmup = false;
   bool complete = true;  ///< False if records of this step were lost.
   Breakdown time;
+  /// Above 1 in a long run, where neighbouring steps are added up into one entry.
+  std::int64_t count = 1;
+  std::int64_t caused_wait_ns = 0;  ///< How long all other devices waited for this one.
 
   bool operator==(const StepReport&) const = default;
 };
@@ -124,6 +127,16 @@ struct DeviceReport {
   std::vector<GapSite> sites;  ///< Of the steady steps, largest first.
   std::array<Visibility, kCauses.size()> visibility{};
   Utilization utilization;
+  std::string host;                  ///< Empty if not known.
+  std::int64_t clock_offset_ns = 0;  ///< Added to its times to line it up with the other ranks.
+
+  [[nodiscard]] std::int64_t step_count(bool warmup = false) const {
+    std::int64_t sum = 0;
+    for (const StepReport& step : steps) {
+      sum += step.warmup == warmup ? step.count : 0;
+    }
+    return sum;
+  }
 
   [[nodiscard]] Visibility visibility_of(Cause cause) const {
     return visibility[static_cast<std::size_t>(cause)];
@@ -189,6 +202,45 @@ struct WorkloadCheck {
   bool operator==(const WorkloadCheck&) const = default;
 };
 
+/// A device that others wait for in collectives. The figures cover the steady steps.
+struct Straggler {
+  int rank = 0;
+  int device = 0;
+  std::int64_t caused_wait_ns = 0;  ///< Summed over the devices that waited.
+  /// What delayed it most: the names of a Cause and a Reason, or "compute" and "slower".
+  std::string cause;
+  std::string reason;
+  std::int64_t waiting_ranks = 0;
+  std::int64_t late_steps = 0;  ///< The steps in which it caused more waiting than any other.
+  bool standing = false;        ///< It is the one throughout, and does not take turns with others.
+
+  bool operator==(const Straggler&) const = default;
+};
+
+/// The steady collectives of one kind, in groups of one size. Times are summed over the devices.
+struct CollectiveGroup {
+  std::string operation;
+  std::int64_t ranks = 0;  ///< In each group; 0 if not known.
+  std::int64_t count = 0;  ///< Of kernels.
+  std::int64_t matched = 0;
+  std::int64_t duration_ns = 0;
+  std::int64_t exposed_ns = 0;                 ///< The part that compute did not hide.
+  std::optional<double> bus_bytes_per_second;  ///< While exchanging, as nccl-tests defines it.
+
+  bool operator==(const CollectiveGroup&) const = default;
+};
+
+/// What tracing cost this very job, from its traced and its untraced steps.
+struct Overhead {
+  std::int64_t untraced_step_ns = 0;
+  std::int64_t traced_step_ns = 0;
+  std::int64_t noise_ns = 0;  ///< Their difference is known to within this.
+  bool lower_bound = false;   ///< The untraced steps ran after CUPTI had been enabled once.
+  double traced_share = 1;    ///< Of all steps.
+
+  bool operator==(const Overhead&) const = default;
+};
+
 struct Warning {
   std::string code;
   std::int64_t count = 0;
@@ -209,6 +261,9 @@ struct Report {
   std::optional<WorkloadCheck> workload;
   std::optional<double> samples_per_second;
   std::optional<double> tokens_per_second;
+  std::vector<Straggler> stragglers;         ///< Worst first.
+  std::vector<CollectiveGroup> collectives;  ///< Most exposed first.
+  std::optional<Overhead> overhead;  ///< Of the rank where it is largest, if it was measured.
 
   bool operator==(const Report&) const = default;
 };

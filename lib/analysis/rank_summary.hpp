@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "analysis/collective_record.hpp"
 #include "analysis/tally.hpp"
 #include "analysis/timeline.hpp"
 #include "events/event.hpp"
@@ -34,6 +36,12 @@ struct RankSummary {
   bool partial = false;
   Evidence evidence;
   Timeline timeline;
+  std::vector<DeviceCollectives> collectives;  ///< Of the devices that ran any.
+  // As in the Recording.
+  bool has_rank = false;
+  std::optional<int> world_size;
+  std::string run;
+  std::optional<Overhead> overhead;
 };
 
 /// Leaves a warning with this code once if every rank has it, and otherwise removes it.

@@ -65,6 +65,12 @@ enum class EventKind : std::uint8_t {
   loss = 97,      ///< Records of any device may be missing between start_ns and end_ns.
   gauge = 98,     ///< A reading of `device`: `track` is the Gauge, and `detail` its value.
   presence = 99,  ///< The process held its devices at this time, even if nothing else shows it.
+  /// Its name is a CollectiveNote, and `detail` the bytes of the whole buffer, gathered or not yet
+  /// scattered. With an `id` it lies just before the start of the collective that has that id.
+  /// Without, it is for the next collective that the thread in `track` launches.
+  collective_note = 100,
+  pause = 101,   ///< Between two steps. Work launched from here on belongs to no step.
+  resume = 102,  ///< Between two steps, and ends a pause. `detail` steps have passed in it.
 };
 
 /// The `detail` of a frame that was seen in samples, and so lasted somewhat longer than its span.

@@ -19,6 +19,10 @@ namespace whyidle {
 struct Recording {
   NameTable names;
   std::optional<int> rank;
+  std::optional<int> world_size;
+  std::string host;
+  std::string run;  ///< What the launcher calls this run, the same on every rank. Or empty.
+  std::optional<Overhead> overhead;
   std::map<int, std::string> device_names;
   std::map<int, DeviceLimits> device_limits;  ///< Set before the device's first watermark.
   std::map<ThreadId, std::string> thread_names;
