@@ -3,26 +3,114 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <fstream>
-#include <string_view>
 
 namespace whyidle {
+namespace {
 
-std::optional<int> rank_from_environment() {
-  // The innermost launcher first: torchrun's workers also inherit their node's Slurm task id.
-  for (const char* variable :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* value = std::getenv(variable);
-    const std::string_view text = value != nullptr ? value : "";
-    int rank = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), rank);
-    if (error == std::errc() && end == text.end() && rank >= 0) {
-      return rank;
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::optional<int> number(const char* name) {
+  const std::string text = variable(name);
+  const char* const last = text.data() + text.size();
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  return error == std::errc() && end == last && value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+/// What one launcher says. A process also inherits what the launchers of its launcher said.
+struct Launch {
+  std::optional<int> rank;
+  std::optional<int> world_size;
+  std::string run;
+};
+
+Launch torchrun() {
+  const std::string id = variable("TORCHELASTIC_RUN_ID");
+  return {number("RANK"), number("WORLD_SIZE"), id == "none" ? "" : id};
+}
+
+Launch open_mpi() {
+  return {number("OMPI_COMM_WORLD_RANK"), number("OMPI_COMM_WORLD_SIZE"),
+          variable("PMIX_NAMESPACE")};
+}
+
+/// MPICH, Intel MPI, and `srun --mpi=pmi2`.
+Launch pmi() {
+  return {number("PMI_RANK"), number("PMI_SIZE"), ""};
+}
+
+Launch slurm() {
+  Launch launch{number("SLURM_PROCID"), number("SLURM_STEP_NUM_TASKS"), ""};
+  const std::string job = variable("SLURM_JOB_ID");
+  const std::string step = variable("SLURM_STEP_ID");
+  // A batch script is task 0 of as many as it asked for, though it has started none.
+  const bool is_batch_script = step.empty() && variable("ENVIRONMENT") == "BATCH";
+  if (!launch.world_size && !is_batch_script) {
+    launch.world_size = number("SLURM_NTASKS");
+  }
+  if (!job.empty() && !step.empty()) {
+    launch.run = job + "." + step;
+  }
+  return launch;
+}
+
+/// PMIx has no variable for the size. Under `srun --mpi=pmix`, Slurm's own say more.
+Launch pmix() {
+  const std::string name = variable("PMIX_NAMESPACE");
+  if (name.starts_with("slurm.") && number("SLURM_PROCID")) {
+    return slurm();
+  }
+  return {number("PMIX_RANK"), std::nullopt, name};
+}
+
+Launch innermost_launch() {
+  const std::array launches{torchrun(), open_mpi(), pmi(), pmix(), slurm()};
+  const auto* const first =
+      std::ranges::find_if(launches, [](const Launch& launch) { return launch.rank.has_value(); });
+  if (first == launches.end()) {
+    return {};
+  }
+  Launch launch = *first;
+  if (launch.world_size <= launch.rank) {
+    launch.world_size.reset();
+  }
+  // An outer launcher's id names this run only if it started one task for each rank, as when a
+  // script copies SLURM_PROCID to RANK.
+  for (const Launch& outer : launches) {
+    if (launch.run.empty() && launch.world_size && outer.rank &&
+        outer.world_size == launch.world_size) {
+      launch.run = outer.run;
     }
   }
-  return std::nullopt;
+  return launch;
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
+}
+
+}  // namespace
+
+std::optional<int> rank_from_environment() {
+  return innermost_launch().rank;
+}
+
+void describe_process(Recording& recording) {
+  Launch launch = innermost_launch();
+  recording.rank = launch.rank;
+  recording.world_size = launch.world_size;
+  recording.run = std::move(launch.run);
+  recording.host = host_name();
 }
 
 ThreadId current_thread() noexcept {
