@@ -136,6 +136,9 @@ void PytorchEvents::take_operation(Event event, EventKind kind, const TraceField
   event.track = static_cast<std::uint32_t>(fields.stream.value_or(event.track));
   sorter_.add(event);
   missing_work_.note(event);
+  if (event.kind == EventKind::collective) {
+    collectives_.note_kernel(event, fields);
+  }
   operations_ += kind == EventKind::untimed ? 0 : 1;
 }
 
@@ -155,6 +158,9 @@ void PytorchEvents::take_annotation(Event event, const TraceFields& fields,
     return;  // A stub, which would pass for a mark that lasts until the next.
   }
   add_span(event, kind == EventKind::range ? ordinary_kind : kind, fields.name);
+  if (PytorchCollectives::describes_collective(fields.name)) {
+    collectives_.note_operator(event, fields);
+  }
   // An annotation's stack is that of its opening, which says little about what runs within it.
   if (fields.name.starts_with("aten::")) {
     if (const std::string frame = innermost_user_frame(fields.call_stack); !frame.empty()) {
@@ -181,6 +187,7 @@ void PytorchEvents::pass_on(Event event, Nanos base_ns, EventSink& sink) {
     }
     event.kind = EventKind::untimed;
   }
+  collectives_.check(event, base_ns, sink);
   event.start_ns += base_ns;
   event.end_ns += base_ns;
   sink.add(event);

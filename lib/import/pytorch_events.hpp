@@ -8,6 +8,7 @@
 #include "events/recording.hpp"
 #include "import/event_sorter.hpp"
 #include "import/missing_work.hpp"
+#include "import/pytorch_collectives.hpp"
 #include "import/trace_fields.hpp"
 
 namespace whyidle {
@@ -16,7 +17,7 @@ namespace whyidle {
 class PytorchEvents {
  public:
   PytorchEvents(Recording& recording, EventSorter& sorter)
-      : recording_(recording), sorter_(sorter) {}
+      : recording_(recording), sorter_(sorter), collectives_(recording) {}
 
   void take(const TraceFields& fields);
 
@@ -40,6 +41,7 @@ class PytorchEvents {
   EventSorter& sorter_;
   std::vector<std::optional<EventKind>> kernel_kinds_;  // By name: the names are long.
   MissingWork missing_work_;
+  PytorchCollectives collectives_;
   Nanos earliest_ns_ = kNever;  // But for 0.
   std::int64_t operations_ = 0;
   std::int64_t calls_ = 0;

@@ -61,7 +61,11 @@ class TraceReader {
         recording_.device_limits[id] = device.limits;
       }
     } else if (key == R"("distributedInfo")") {
-      recording_.rank = parser_.rank(*value);
+      const TraceJob job = parser_.job(*value);
+      recording_.rank = job.rank;
+      recording_.world_size = job.world_size;
+    } else if (key == R"("host_name")" && value->text.size() > 1 && value->text[0] == '"') {
+      recording_.host = value->text.substr(1, value->text.rfind('"') - 1);
     } else if (key == R"("baseTimeNanoseconds")") {
       base_ns_ =
           std::clamp<Nanos>(parse_trailing_integer(value->text).value_or(0), 0, kLargestBase);

@@ -18,6 +18,7 @@ static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
 
 /// About 95 years. It leaves room to add a duration and a base time without overflow.
 constexpr std::int64_t kLargestMicroseconds = 3'000'000'000'000'000;
+constexpr std::int64_t kMostElements = std::int64_t{1} << 48U;
 
 std::string_view bare(std::string_view token) {
   const std::size_t first = token.find_first_not_of("\" \n\r\t");
@@ -61,7 +62,50 @@ std::uint64_t volume_of(json::value value) {
   return volume;
 }
 
+/// An annotation has only the shapes and types of its inputs, of which the first is the buffer.
+void read_input_argument(json::field& field, CollectiveFields& fields) {
+  const json::raw_json_string key = field.key();
+  const bool is_shapes = key == "Input Dims";
+  if ((is_shapes || key == "Input type") && field.value().type() == json::json_type::array) {
+    for (json::value first : field.value().get_array()) {
+      if (is_shapes) {
+        fields.elements = volume_of(first);
+      } else {
+        fields.type = text_of(first);
+      }
+      break;
+    }
+  }
+}
+
+void read_collective_argument(json::field& field, CollectiveFields& fields) {
+  const json::raw_json_string key = field.key();
+  if (key == "Collective name") {
+    fields.name = text_of(field.value());
+  } else if (key == "Process Group Name") {
+    fields.group = text_of(field.value());
+  } else if (key == "Process Group Ranks") {
+    fields.ranks = text_of(field.value());
+  } else if (key == "dtype") {
+    fields.type = text_of(field.value());
+  } else if (key == "In msg nelems" || key == "Out msg nelems") {
+    const auto elements =
+        std::clamp<std::int64_t>(integer_of(field.value()).value_or(0), 0, kMostElements);
+    fields.elements = std::max(fields.elements, static_cast<std::uint64_t>(elements));
+  } else if (key == "Group size") {
+    fields.size = integer_of(field.value());
+  } else if (key == "Rank") {
+    fields.member = integer_of(field.value());
+  } else if (key == "Src Rank" || key == "Dst Rank") {
+    fields.global_peer = integer_of(field.value());
+  }
+}
+
 void read_arguments(json::object arguments, TraceFields& fields) {
+  const bool is_annotation = fields.name.starts_with("nccl:");
+  // Most events are operators, whose many arguments need no second look.
+  const bool may_be_collective =
+      fields.category != "cpu_op" || fields.name.empty() || fields.name == "record_param_comms";
   for (json::field field : arguments) {
     const json::raw_json_string key = field.key();
     if (key == "correlation") {
@@ -84,6 +128,10 @@ void read_arguments(json::object arguments, TraceFields& fields) {
       fields.given_name = text_of(field.value());
     } else if (key == "Call stack") {
       fields.call_stack = text_of(field.value());
+    } else if (is_annotation) {
+      read_input_argument(field, fields.collective);
+    } else if (may_be_collective) {
+      read_collective_argument(field, fields.collective);
     }
   }
 }
@@ -151,8 +199,18 @@ std::map<int, TraceDevice> read_devices(json::document& document) {
   return devices;
 }
 
-int read_rank(json::document& document) {
-  return static_cast<int>(integer_of(document["rank"]).value_or(0));
+TraceJob read_job(json::document& document) {
+  TraceJob job;
+  for (json::field field : document.get_object()) {
+    const json::raw_json_string key = field.key();
+    if (key == "rank") {
+      job.rank = static_cast<int>(size_of(field.value()));
+    } else if (key == "world_size") {
+      const auto size = static_cast<int>(size_of(field.value()));
+      job.world_size = size > 0 ? std::optional(size) : std::nullopt;
+    }
+  }
+  return job;
 }
 
 }  // namespace
@@ -200,8 +258,8 @@ std::map<int, TraceDevice> TraceParser::devices(const JsonFrame& frame) {
   return parser_->parse(frame, read_devices).value_or(std::map<int, TraceDevice>());
 }
 
-std::optional<int> TraceParser::rank(const JsonFrame& frame) {
-  return parser_->parse(frame, read_rank);
+TraceJob TraceParser::job(const JsonFrame& frame) {
+  return parser_->parse(frame, read_job).value_or(TraceJob());
 }
 
 std::optional<Nanos> parse_microseconds(std::string_view number) {

@@ -13,6 +13,18 @@
 
 namespace whyidle {
 
+/// The arguments of a collective's kernel, or of an operator that launches one.
+struct CollectiveFields {
+  std::string_view name;
+  std::string_view group;
+  std::string_view ranks;  ///< Such as "[0, 2, 4]".
+  std::string_view type;
+  std::uint64_t elements = 0;  ///< Of the input or the output, whichever has more.
+  std::optional<std::int64_t> size;
+  std::optional<std::int64_t> member;
+  std::optional<std::int64_t> global_peer;
+};
+
 /// The members of one Chrome trace event that matter here, whichever way the file spells them.
 /// The text is valid until the parser's next call.
 struct TraceFields {
@@ -32,6 +44,12 @@ struct TraceFields {
   Geometry geometry;
   std::string_view given_name;
   std::string_view call_stack;
+  CollectiveFields collective;
+};
+
+struct TraceJob {
+  std::optional<int> rank;
+  std::optional<int> world_size;
 };
 
 struct TraceDevice {
@@ -54,7 +72,7 @@ class TraceParser {
   std::map<int, TraceDevice> devices(const JsonFrame& frame);
 
   /// From the object that describes the distributed job.
-  std::optional<int> rank(const JsonFrame& frame);
+  TraceJob job(const JsonFrame& frame);
 
  private:
   struct Parser;

@@ -24,6 +24,6 @@ whyidle_unit_test(analysis
     findings_test.cpp replay_test.cpp
   LIBRARIES whyidle_analysis)
 whyidle_unit_test(report SOURCES diff_test.cpp page_data_test.cpp LIBRARIES whyidle_report)
-whyidle_unit_test(import SOURCES import_test.cpp LIBRARIES whyidle_import)
+whyidle_unit_test(import SOURCES import_test.cpp trace_notes_test.cpp LIBRARIES whyidle_import)
 
 include(live_capture.cmake)
