@@ -28,6 +28,32 @@ void append(Gaps& gaps, const DeviceGap& gap) {
 
 }  // namespace
 
+std::vector<Period> Timeline::omitted() const {
+  std::vector<Period> periods;
+  Nanos from_ns = omitted_from_ns;
+  for (const Period& island : islands) {
+    periods.push_back({from_ns, island.from_ns});
+    from_ns = island.to_ns;
+  }
+  periods.push_back({from_ns, omitted_to_ns});
+  std::erase_if(periods, [](const Period& period) { return period.to_ns <= period.from_ns; });
+  return periods;
+}
+
+bool Timeline::covers(Nanos from_ns, Nanos to_ns) const {
+  return omitted_to_ns <= omitted_from_ns || to_ns <= omitted_from_ns || from_ns >= omitted_to_ns ||
+         std::ranges::any_of(islands, [&](const Period& island) {
+           return island.from_ns <= from_ns && to_ns <= island.to_ns;
+         });
+}
+
+bool Timeline::touches(Nanos from_ns, Nanos to_ns) const {
+  return from_ns <= omitted_from_ns || to_ns >= omitted_to_ns ||
+         std::ranges::any_of(islands, [&](const Period& island) {
+           return from_ns < island.to_ns && island.from_ns < to_ns;
+         });
+}
+
 void TimelineKeeper::keep(const Item& item) {
   const Event& event = item.event;
   now_ns_ = item.at_ns;

@@ -19,15 +19,30 @@ struct DeviceGap {
   Stretch stretch;
 };
 
+struct Period {
+  Nanos from_ns = 0;
+  Nanos to_ns = 0;
+
+  bool operator==(const Period&) const = default;
+};
+
 /// Raw events and gaps, kept for drawing. Times are on the source's clock.
 struct Timeline {
   std::vector<Item> items;      ///< Every span has its end.
   std::vector<DeviceGap> gaps;  ///< In time order for each device.
   std::vector<std::string> names;
   std::map<ThreadId, std::string> thread_names;
-  /// The middle of a long run, of which nothing was kept. Empty if everything was.
+  /// The middle of a long run, of which only `islands` were kept. Empty if everything was.
   Nanos omitted_from_ns = 0;
   Nanos omitted_to_ns = 0;
+  std::vector<Period> islands;  ///< Around the first steady step and the worst. In time order.
+
+  /// The middle without its islands, in time order.
+  [[nodiscard]] std::vector<Period> omitted() const;
+  /// Whether all events between these times were kept.
+  [[nodiscard]] bool covers(Nanos from_ns, Nanos to_ns) const;
+  /// Whether any were.
+  [[nodiscard]] bool touches(Nanos from_ns, Nanos to_ns) const;
 };
 
 /// Keeps the first and the latest events of a run, up to a limit, with the gaps among them.

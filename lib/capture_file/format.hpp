@@ -31,6 +31,8 @@ enum class InfoField : std::uint8_t {
   thread_name = 4,
   warning = 5,
   device_limits = 6,
+  process = 7,
+  overhead = 8,
 };
 
 enum InfoFlag : std::uint8_t {
@@ -38,6 +40,7 @@ enum InfoFlag : std::uint8_t {
   kWatchesLoader = 2,
   kWatchesCheckpoints = 4,
   kPartial = 8,
+  kIsPytorch = 16,
 };
 
 /// CRC-32 as in gzip, continued from `crc`. Ours, because a job must not have to load zlib.

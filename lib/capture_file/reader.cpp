@@ -12,6 +12,7 @@
 
 #include "capture_file/event_codec.hpp"
 #include "capture_file/format.hpp"
+#include "capture_file/summary_parts.hpp"
 #include "events/text.hpp"
 #include "whyidle/error.hpp"
 
@@ -50,7 +51,7 @@ void check_header(const ByteSource& in, std::string_view label) {
 /// A later minor version may add kinds.
 constexpr bool is_known(EventKind kind) {
   return (kind >= EventKind::kernel && is_operation(kind)) || is_call(kind) || is_span(kind) ||
-         (kind >= EventKind::span_end && kind <= EventKind::presence);
+         (kind >= EventKind::span_end && kind <= EventKind::resume);
 }
 
 class ChunkReader {
@@ -140,7 +141,7 @@ class ChunkReader {
   }
 
   void read_info_field(InfoField field, Cursor& value) {
-    if (field < InfoField::flags || field > InfoField::device_limits) {
+    if (field < InfoField::flags || field > InfoField::overhead) {
       return;
     }
     const std::uint64_t number = value.varint();
@@ -150,6 +151,7 @@ class ChunkReader {
         recording_.watches_loader = (number & capture::kWatchesLoader) != 0;
         recording_.watches_checkpoints = (number & capture::kWatchesCheckpoints) != 0;
         recording_.partial = (number & capture::kPartial) != 0;
+        recording_.is_pytorch = (number & capture::kIsPytorch) != 0;
         break;
       case InfoField::rank:
         recording_.rank = static_cast<int>(number);
@@ -165,6 +167,16 @@ class ChunkReader {
         const auto next = [&] { return static_cast<std::int64_t>(numbers.varint() & INT32_MAX); };
         recording_.device_limits[static_cast<int>(number)] = {next(), next(), next(), next(),
                                                               next()};
+        break;
+      }
+      case InfoField::process:
+        recording_.world_size = number > 0 ? std::optional(static_cast<int>(number)) : std::nullopt;
+        recording_.host = value.text();
+        recording_.run = value.text();
+        break;
+      case InfoField::overhead: {
+        capture::Decoder overhead(value.text());
+        capture::code(overhead, recording_.overhead.emplace());
         break;
       }
       case InfoField::warning: {

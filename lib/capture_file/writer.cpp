@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "capture_file/format.hpp"
+#include "capture_file/summary_parts.hpp"
 
 namespace whyidle {
 namespace {
@@ -44,9 +45,17 @@ std::string encode_state(const Recording& recording) {
             (recording.has_calls ? capture::kHasCalls : 0) |
                 (recording.watches_loader ? capture::kWatchesLoader : 0) |
                 (recording.watches_checkpoints ? capture::kWatchesCheckpoints : 0) |
-                (recording.partial ? capture::kPartial : 0));
+                (recording.partial ? capture::kPartial : 0) |
+                (recording.is_pytorch ? capture::kIsPytorch : 0));
   if (recording.rank) {
     put_field(out, InfoField::rank, *recording.rank);
+  }
+  put_field(out, InfoField::process, recording.world_size.value_or(0),
+            {recording.host, recording.run});
+  if (recording.overhead) {
+    capture::Encoder overhead;
+    capture::code(overhead, *recording.overhead);
+    put_field(out, InfoField::overhead, 0, {overhead.take()});
   }
   for (const auto& [device, limits] : recording.device_limits) {
     std::string numbers;

@@ -21,11 +21,12 @@ Consumer::Consumer(const recorder::Setup& setup, Nanos start_ns)
     : options_(setup.options),
       is_whole_run_(setup.is_whole_run),
       start_ns_(start_ns),
-      recording_{.rank = rank_from_environment(), .warnings = setup.warnings},
+      recording_{.warnings = setup.warnings},
       rules_(setup.options),
       filter_(start_ns, *this),
       analyzer_(recording_, setup.analysis),
       writer_(recording_) {
+  describe_process(recording_);
   if (!setup.options.output.empty()) {
     output_.emplace(setup.options, recording_.rank, is_whole_run_ ? launched_run() : std::nullopt);
   }
@@ -47,6 +48,7 @@ void Consumer::learn(const Recording& news) {
   recording_.watches_loader |= news.watches_loader;
   recording_.watches_checkpoints |= news.watches_checkpoints;
   recording_.partial |= news.partial;
+  recording_.overhead = news.overhead;
   for (const Warning& warning : news.warnings) {
     add_warning(recording_.warnings, warning);
   }

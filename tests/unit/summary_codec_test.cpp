@@ -1,0 +1,113 @@
+#include "capture_file/summary_codec.hpp"
+
+#include <string>
+
+#include "capture_file/summary_parts.hpp"
+#include "catch.hpp"
+#include "job_builder.hpp"
+#include "whyidle/error.hpp"
+
+namespace whyidle::test {
+namespace {
+
+/// An analyzed job, with a value in every field that the analyzer leaves alone.
+RankSummary full_summary() {
+  JobBuilder job;
+  job.recording.thread_names[kMainThread] = std::string("main\0", 5);
+  job.recording.warn("dropped_records", "some were dropped", 7);
+  repeat(5, [&] {
+    job.run_batch();
+    job.step_optimizer();
+  });
+  RankSummary summary = job.summarize({.timeline_limit = 1000});
+  DeviceReport& device = summary.devices.at(0);
+  device.host = "node7";
+  device.clock_offset_ns = -5;
+  device.utilization.power_watts = {312.5, Figure::Basis::measured};
+  device.sites.push_back({Reason::gc, "train.py:3", 11, 2});
+  device.steps.at(1) = {-3, kDawn, StepSource::loader, true, false, device.total, 64, 99};
+  summary.partial = summary.has_rank = summary.evidence.is_pytorch = true;
+  summary.evidence.tally.gauges[1] = {5, 6, 7};
+  summary.timeline.omitted_from_ns = 10;
+  summary.timeline.omitted_to_ns = 90;
+  summary.timeline.islands = {{20, 30}};
+  summary.collectives = {
+      {.device = 2,
+       .channels = {{}, {Exchange::send, "ring", 8, 0, 3}},
+       .records = {{}, {5, 9, 3, 2, 4096, 77, 1, true, {kComputeLabel, 0, 24, 3}, {1.5F, 2, 0, 8}}},
+       .stride = 4}};
+  summary.world_size = 8;
+  summary.run = "job 12";
+  summary.overhead = Overhead{100, 103, 1, true, 0.25};
+  return summary;
+}
+
+TEST_CASE("a stored summary gives back every field") {
+  const RankSummary summary = full_summary();
+  const RankSummary copy = decode_summary(encode_summary(summary));
+  CHECK(copy.origin_ns == summary.origin_ns);
+  CHECK(copy.devices == summary.devices);
+  CHECK(copy.warnings == summary.warnings);
+  CHECK(copy.collectives == summary.collectives);
+  CHECK(copy.overhead == summary.overhead);
+  CHECK((copy.partial && copy.has_rank && copy.world_size == 8 && copy.run == "job 12"));
+  CHECK(copy.evidence.tally.counts == summary.evidence.tally.counts);
+  CHECK(copy.evidence.tally.replayed.ns == summary.evidence.tally.replayed.ns);
+  CHECK(copy.evidence.tally.gauges[1].peak == 7);
+  CHECK(copy.evidence.held_ns == summary.evidence.held_ns);
+  CHECK(copy.timeline.names == summary.timeline.names);
+  CHECK(copy.timeline.thread_names == summary.timeline.thread_names);
+  CHECK(copy.timeline.omitted() == std::vector<Period>{{10, 20}, {30, 90}});
+  CHECK(std::ranges::equal(copy.timeline.items, summary.timeline.items, {}, &Item::event,
+                           &Item::event));
+  const auto launch = [](const Item& item) {
+    const Launch& call = item.launch;
+    return std::tuple(item.at_ns, call.start_ns, call.end_ns, call.thread, call.kind, call.basis);
+  };
+  CHECK(std::ranges::equal(copy.timeline.items, summary.timeline.items, {}, launch, launch));
+  const auto fields = [](const DeviceGap& gap) {
+    const Stretch& s = gap.stretch;
+    return std::tuple(gap.device, s.start_ns, s.end_ns, s.reason, s.location, s.span, s.scope);
+  };
+  CHECK_FALSE(copy.timeline.gaps.empty());
+  CHECK(std::ranges::equal(copy.timeline.gaps, summary.timeline.gaps, {}, fields, fields));
+  CHECK(decode_summary(encode_summary({})).devices.empty());
+}
+
+TEST_CASE("a summary that is cut or changed is refused") {
+  const std::string bytes = encode_summary(full_summary());
+  for (std::size_t place = 0; place < bytes.size(); ++place) {
+    std::string changed = bytes;
+    changed[place] ^= 0x04;
+    REQUIRE_THROWS_AS(decode_summary(changed), Error);
+    REQUIRE_THROWS_AS(decode_summary(bytes.substr(0, place)), Error);
+  }
+}
+
+TEST_CASE("fields and array elements that a later release adds are skipped") {
+  capture::Encoder later;
+  later.record([&] {
+    later.array(std::array{1, 2, 3}, [&](int value) { later.number(value); });
+    later.number(4);
+    later.text("news");
+  });
+  later.record([&] { later.number(5); });
+  const std::string bytes = later.take();
+
+  capture::Decoder in(bytes);
+  std::array<int, 2> pair{};
+  std::array<int, 3> rest{-1, -1, -1};
+  in.record([&] {
+    in.array(pair, [&](int& value) { in.number(value); });
+    in.number(rest[0]);
+  });
+  in.record([&] {
+    in.number(rest[1]);
+    in.number(rest[2]);
+  });
+  CHECK(pair == std::array{1, 2});
+  CHECK(rest == std::array{4, 5, 0});
+}
+
+}  // namespace
+}  // namespace whyidle::test
