@@ -9,6 +9,7 @@
 #include <functional>
 #include <string_view>
 
+#include "cupti_hooks/nvtx_nccl.hpp"
 #include "cupti_hooks/own_library.hpp"
 #include "events/classify.hpp"
 #include "recorder/marks.hpp"
@@ -153,6 +154,37 @@ nvtxDomainHandle_t create_domain(Text name) noexcept {
   return reinterpret_cast<nvtxDomainHandle_t>(hash | 1);
 }
 
+bool is_nccl(nvtxDomainHandle_t domain) {
+  return domain == create_domain("NCCL");
+}
+
+/// The first of a range's extended payloads, or null.
+const nccl::Payload* payload_of(const nvtxEventAttributes_t* attributes) {
+  constexpr std::uint32_t kExtendedPayload = 0xDFBD0009;
+  if (attributes == nullptr || attributes->size < sizeof *attributes ||
+      static_cast<std::uint32_t>(attributes->payloadType) != kExtendedPayload ||
+      attributes->reserved0 < 1) {  // The number of payloads.
+    return nullptr;
+  }
+  return reinterpret_cast<const nccl::Payload*>(attributes->payload.ullValue);
+}
+
+int push_in_domain(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) noexcept {
+  push_in(domain, attributes);
+  if (is_nccl(domain)) {
+    nccl::on_push(Name(attributes).text(), payload_of(attributes));
+  }
+  return kNoDepth;
+}
+
+int pop_with_payload(nvtxDomainHandle_t domain, const nccl::Payload* payloads,
+                     std::size_t count) noexcept {
+  if (count > 0 && is_nccl(domain)) {
+    nccl::on_pop(payloads);
+  }
+  return pop_in(domain);
+}
+
 /// NVTX has no call that releases one.
 template <typename Text>
 nvtxStringHandle_t register_string(nvtxDomainHandle_t, Text text) noexcept {
@@ -206,7 +238,7 @@ void fill_domains(const Table& table) {
       +[](nvtxDomainHandle_t, Attributes attributes) { return start(attributes); });
   table.set(
       NVTX_CBID_CORE2_DomainRangeEnd, +[](nvtxDomainHandle_t, nvtxRangeId_t range) { end(range); });
-  table.set(NVTX_CBID_CORE2_DomainRangePushEx, push_in<Attributes>);
+  table.set(NVTX_CBID_CORE2_DomainRangePushEx, push_in_domain);
   table.set(NVTX_CBID_CORE2_DomainRangePop, pop_in);
   table.set(NVTX_CBID_CORE2_DomainRegisterStringA, register_string<const char*>);
   table.set(NVTX_CBID_CORE2_DomainRegisterStringW, register_string<const wchar_t*>);
@@ -247,8 +279,7 @@ void fill_payload_extension(const ExtensionModule& module) {
         pushed_ranges.push(domain, 0);
         return kNoDepth;
       });
-  slots[kPop] = reinterpret_cast<std::intptr_t>(
-      +[](nvtxDomainHandle_t domain, const void*, std::size_t) { return pop_in(domain); });
+  slots[kPop] = reinterpret_cast<std::intptr_t>(&pop_with_payload);
   slots[kEnd] = reinterpret_cast<std::intptr_t>(
       +[](nvtxDomainHandle_t, nvtxRangeId_t range, const void*, std::size_t) { end(range); });
 }

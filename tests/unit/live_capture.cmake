@@ -11,7 +11,18 @@ endif()
 set(hooks "${PROJECT_SOURCE_DIR}/cupti_hooks")
 whyidle_unit_test(cupti_timing SOURCES cupti_timing_test.cpp LIBRARIES whyidle_cupti)
 whyidle_unit_test(recorder SOURCES recorder_test.cpp "${hooks}/nvtx.cpp" LIBRARIES whyidle_cupti)
+target_sources(recorder_test PRIVATE launcher_test.cpp nccl_payload_test.cpp)
 set_target_properties(recorder_test PROPERTIES ENABLE_EXPORTS ON)
+# PyTorch brings it into the environment of the Python that the build was given.
+get_filename_component(python_folder "${Python_EXECUTABLE}" DIRECTORY)
+file(GLOB nccl "${python_folder}/../lib/python3*/site-packages/nvidia/nccl/lib/libnccl.so.2")
+if(nccl)
+  set_source_files_properties(nccl_payload_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS WHYIDLE_REAL_NCCL="${nccl}")
+else()
+  add_test(NAME real_nccl COMMAND "${CMAKE_COMMAND}" -E echo "skipped: there is no libnccl.so.2")
+  set_tests_properties(real_nccl PROPERTIES SKIP_REGULAR_EXPRESSION "skipped")
+endif()
 
 # The decoder is built once, as it is shipped. Only the test and the layout's static assertions see
 # the headers of the CUPTI that lies in ROOT.
