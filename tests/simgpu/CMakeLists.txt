@@ -63,7 +63,8 @@ target_include_directories(simgpu_cupti PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 simgpu_library(cublas 13 VERSIONED cublas.cpp)
 simgpu_library(cublasLt 13 VERSIONED cublas_lt.cpp)
 simgpu_library(cudnn 9 VERSIONED cudnn.cpp)
-simgpu_library(nccl 2 nccl/api.cpp nccl/communicator.cpp nccl/range.cpp)
+simgpu_library(nccl 2 nccl/api.cpp nccl/collectives.cpp nccl/communicator.cpp nccl/group.cpp
+  nccl/range.cpp nccl/reduce.cpp)
 simgpu_library(nvidia-ml 1 nvml.cpp)
 
 # For the tests in this folder.

@@ -12,5 +12,5 @@ def test_nvtx_ranges_are_the_real_librarys(build, cache):
     command = [sys.executable, PROGRAMS / "nccl_calls.py", real]
     injection = {"NVTX_INJECTION64_PATH": str(injected_library(build))}
     expected = subprocess.check_output(command, env=os.environ | injection, text=True, timeout=300)
-    assert len(expected.splitlines()) == 4
+    assert len(expected.splitlines()) == 9
     assert simulate(build, *command, **injection).stdout == expected

@@ -1,123 +1,25 @@
-// libnccl, for ranks on one machine. A collective's kernel starts when its own stream reaches it,
-// and ends on all ranks together, one exchange time after the last has arrived.
-#include <algorithm>
-#include <cstring>
-#include <functional>
-#include <string>
-
-#include "core/kernels.hpp"
+// libnccl, for ranks on one machine: communicators and groups.
+#include "core/context.hpp"
 #include "nccl/communicator.hpp"
+#include "nccl/group.hpp"
 #include "nccl/range.hpp"
 
 using namespace simgpu;
 
 namespace {
 
-using Row = std::span<const Contribution>;
-
 constexpr int kVersion = 23203;
 constexpr int kInvalidArgument = 4;
-constexpr Nanos kLatencyNs = 15 * kMicrosecond;
-constexpr std::size_t kBytesPerNs = 50;
 
-// From nccl.h.
-enum Type : std::uint8_t { uint8 = 1, int32 = 2, int64 = 4, float32 = 7, float64 = 8 };
-enum Reduction : std::uint8_t { sum, product, maximum, minimum, average };
-
-std::size_t bytes_of(std::size_t count, int type) {
-  constexpr std::size_t kWidths[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
-  return count * kWidths[type];
-}
-
-template <class T>
-T combine(T left, T right, int reduction) {
-  switch (reduction) {
-    case product:
-      return static_cast<T>(left * right);
-    case maximum:
-      return std::max(left, right);
-    case minimum:
-      return std::min(left, right);
-    default:
-      return static_cast<T>(left + right);
+int init_rank(const char* function, Schema schema, Communicator** communicator, int size,
+              const UniqueId& id, int rank) {
+  NcclRange range(function);
+  if (rank < 0 || rank >= size) {
+    return kInvalidArgument;
   }
-}
-
-template <class T>
-void reduce_as(Row row, std::size_t first, std::size_t count, int reduction, void* output) {
-  for (std::size_t index = 0; index < count; ++index) {
-    const auto value = [&](const Contribution& one) {
-      return reinterpret_cast<const T*>(one.bytes)[first + index];
-    };
-    T result = value(row.front());
-    for (const Contribution& other : row.subspan(1)) {
-      result = combine(result, value(other), reduction);
-    }
-    static_cast<T*>(output)[index] =
-        reduction == average ? static_cast<T>(result / static_cast<T>(row.size())) : result;
-  }
-}
-
-/// Programs branch only on these types. With any other, the output is left as it is.
-void reduce(Row row, std::size_t first, std::size_t count, int type, int reduction, void* output) {
-  switch (type) {
-    case uint8:
-      return reduce_as<std::uint8_t>(row, first, count, reduction, output);
-    case int32:
-      return reduce_as<std::int32_t>(row, first, count, reduction, output);
-    case int64:
-      return reduce_as<std::int64_t>(row, first, count, reduction, output);
-    case float32:
-      return reduce_as<float>(row, first, count, reduction, output);
-    case float64:
-      return reduce_as<double>(row, first, count, reduction, output);
-    default:
-      return;
-  }
-}
-
-std::uint64_t hash_of(const Communicator* communicator) {
-  return communicator != nullptr ? communicator->hash() : 0;
-}
-
-Kernel& kernel_of(const char* collective) {
-  const std::string name = std::string("ncclDevKernel_") + collective + "_RING_LL";
-  return kernel_named("_Z" + std::to_string(name.size()) + name +
-                      "24ncclDevKernelArgsStorageILm4096EE");
-}
-
-struct Collective {
-  const char* name;
-  const void* input;  ///< Null if this rank has none.
-  std::size_t bytes;
-  std::function<void(Row)> deliver;
-};
-
-int run(const Collective& collective, Communicator* communicator, CUstream stream) {
-  // Each launch of a graph copies this closure while `number` is still 0.
-  auto begin = [collective, communicator, number = std::uint64_t{0}](Nanos start_ns) mutable {
-    if (number == 0) {
-      number = communicator->next_number();
-    }
-    const bool moves = collective.bytes <= kMaxMovedBytes;
-    const Row row =
-        communicator->meet(number, start_ns,
-                           {static_cast<const std::byte*>(collective.input),
-                            moves && collective.input != nullptr ? collective.bytes : 0});
-    if (row.empty()) {
-      return kUnknown;
-    }
-    if (moves) {
-      collective.deliver(row);
-    }
-    return std::ranges::max_element(row, {}, &Contribution::arrival_ns)->arrival_ns;
-  };
-  return launch_for_library(
-      Api::driver, kernel_of(collective.name), stream,
-      {.duration_ns = kLatencyNs + static_cast<Nanos>(collective.bytes / kBytesPerNs),
-       .shape = {{8, 1, 1}, {512, 1, 1}},
-       .bytes = collective.bytes,
-       .begin = std::move(begin)});
+  *communicator = new Communicator(id, size, rank);
+  range.close_with({schema, {(*communicator)->hash()}, {size, rank, this_thread().device()}});
+  return add_to_group(*communicator);
 }
 
 }  // namespace
@@ -149,15 +51,44 @@ int ncclGetUniqueId(UniqueId* id) {
 }
 
 int ncclCommInitRank(Communicator** communicator, int size, UniqueId id, int rank) {
-  if (rank < 0 || rank >= size) {
-    return kInvalidArgument;
-  }
-  *communicator = new Communicator(id, size, rank);
-  return 0;
+  return init_rank(__func__, Schema::init_rank, communicator, size, id, rank);
 }
 
 int ncclCommInitRankConfig(Communicator** communicator, int size, UniqueId id, int rank) {
-  return ncclCommInitRank(communicator, size, id, rank);
+  return init_rank(__func__, Schema::init_rank_config, communicator, size, id, rank);
+}
+
+int ncclCommInitRankScalable(Communicator** communicator, int size, int rank, int /*id_count*/,
+                             const UniqueId* ids) {
+  return init_rank(__func__, Schema::init_rank_scalable, communicator, size, ids[0], rank);
+}
+
+int ncclCommInitAll(Communicator** communicators, int size) {
+  NcclRange range(__func__);
+  if (size < 1) {
+    return kInvalidArgument;
+  }
+  const UniqueId id = make_unique_id();
+  start_group();
+  for (int rank = 0; rank < size; ++rank) {
+    communicators[rank] = new Communicator(id, size, rank);
+    add_to_group(communicators[rank]);
+  }
+  range.close_with({Schema::init_all, {communicators[0]->hash()}, {size}});
+  return end_group();
+}
+
+int ncclCommSplit(Communicator* parent, int colour, int key, Communicator** child) {
+  NcclRange range(__func__);
+  *child = parent->split(colour, key);
+  if (*child == nullptr) {
+    return 0;
+  }
+  // The real library too gives the parent's size and rank, and not the child's.
+  range.close_with({Schema::split,
+                    {(*child)->hash(), parent->hash()},
+                    {parent->size(), parent->rank(), this_thread().device(), colour, key}});
+  return add_to_group(*child);
 }
 
 int ncclCommCount(const Communicator* communicator, int* size) {
@@ -175,66 +106,32 @@ int ncclCommGetAsyncError(const Communicator* /*communicator*/, int* error) {
   return 0;
 }
 
-ACCEPTED(ncclGroupStart)
-ACCEPTED(ncclGroupEnd)
+int ncclCommAbort(Communicator* communicator) {
+  if (communicator != nullptr) {
+    communicator->is_aborted = true;
+  }
+  return 0;
+}
+
 ACCEPTED(ncclCommFinalize)
 ACCEPTED(ncclCommDestroy)
-ACCEPTED(ncclCommAbort)
+ACCEPTED(ncclCommDeregister)
 
-int ncclAllReduce(const void* input, void* output, std::size_t count, int type, int reduction,
-                  Communicator* communicator, CUstream stream) {
-  const std::size_t bytes = bytes_of(count, type);
-  const NcclRange range(NcclRange::Call::all_reduce, hash_of(communicator), bytes, reduction);
-  if (communicator == nullptr) {
-    return kInvalidArgument;
-  }
-  const auto deliver = [=](Row row) { reduce(row, 0, count, type, reduction, output); };
-  return run({"AllReduce_Sum_f32", input, bytes, deliver}, communicator, stream);
+int ncclCommRegister(const Communicator* /*communicator*/, void* buffer, std::size_t /*bytes*/,
+                     void** handle) {
+  *handle = buffer;
+  return 0;
 }
 
-int ncclReduceScatter(const void* input, void* output, std::size_t count, int type, int reduction,
-                      Communicator* communicator, CUstream stream) {
-  const std::size_t bytes = bytes_of(count, type);
-  const NcclRange range(NcclRange::Call::reduce_scatter, hash_of(communicator), bytes, reduction);
-  if (communicator == nullptr) {
-    return kInvalidArgument;
-  }
-  const std::size_t first = count * communicator->rank();
-  const auto deliver = [=](Row row) { reduce(row, first, count, type, reduction, output); };
-  return run({"ReduceScatter_Sum_f32", input, bytes * communicator->size(), deliver}, communicator,
-             stream);
+int ncclGroupStart() {
+  const NcclRange range(__func__);
+  start_group();
+  return 0;
 }
 
-int ncclAllGather(const void* input, std::byte* output, std::size_t count, int type,
-                  Communicator* communicator, CUstream stream) {
-  const std::size_t bytes = bytes_of(count, type);
-  const NcclRange range(NcclRange::Call::all_gather, hash_of(communicator), bytes, 0);
-  if (communicator == nullptr) {
-    return kInvalidArgument;
-  }
-  const auto deliver = [=](Row row) {
-    for (std::size_t rank = 0; rank < row.size(); ++rank) {
-      std::memcpy(output + rank * bytes, row[rank].bytes, bytes);
-    }
-  };
-  return run({"AllGather", input, bytes, deliver}, communicator, stream);
-}
-
-int ncclBroadcast(const void* input, void* output, std::size_t count, int type, int root,
-                  Communicator* communicator, CUstream stream) {
-  const std::size_t bytes = bytes_of(count, type);
-  const NcclRange range(NcclRange::Call::broadcast, hash_of(communicator), bytes, root);
-  if (communicator == nullptr || root < 0 || root >= communicator->size()) {
-    return kInvalidArgument;
-  }
-  const auto deliver = [=](Row row) { std::memcpy(output, row[root].bytes, bytes); };
-  return run({"Broadcast", communicator->rank() == root ? input : nullptr, bytes, deliver},
-             communicator, stream);
-}
-
-int ncclBcast(void* buffer, std::size_t count, int type, int root, Communicator* communicator,
-              CUstream stream) {
-  return ncclBroadcast(buffer, buffer, count, type, root, communicator, stream);
+int ncclGroupEnd() {
+  const NcclRange range(__func__);
+  return end_group();
 }
 
 }  // extern "C"

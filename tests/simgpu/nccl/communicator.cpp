@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 
 namespace simgpu {
 namespace {
@@ -26,6 +27,27 @@ void* map_shared(const char* path, std::size_t bytes) {
   return address;
 }
 
+/// A table for the hosts, one for collectives, and one of two places for each sender and receiver.
+std::span<Contribution> map_tables(const UniqueId& id, std::size_t size) {
+  const std::size_t count = 2 * (2 * size + 2 * size * size);
+  return {static_cast<Contribution*>(map_shared(id.path, count * sizeof(Contribution))), count};
+}
+
+/// Read for each communicator, so that one program can have fast and slow ones.
+double link_bytes_per_ns() {
+  constexpr double kDefault = 50;
+  const char* text = std::getenv("SIMGPU_LINK_GB_PER_S");
+  if (text == nullptr || *text == 0) {
+    return kDefault;
+  }
+  char* end = nullptr;
+  const double speed = std::strtod(text, &end);
+  if (*end != 0 || !(speed >= 0.001)) {
+    fail(std::string("SIMGPU_LINK_GB_PER_S must be a number from 0.001, not '") + text + "'");
+  }
+  return speed;
+}
+
 }  // namespace
 
 UniqueId make_unique_id() {
@@ -40,25 +62,13 @@ UniqueId make_unique_id() {
   return id;
 }
 
-Communicator::Communicator(const UniqueId& id, int size, int rank)
-    : size_(size),
-      rank_(rank),
-      hash_(std::hash<std::string_view>()(id.path)),
-      rows_(static_cast<Contribution*>(map_shared(id.path, sizeof(Contribution) * 2 * size))) {
-  const std::uint64_t joining = next_number();
-  while (meet(joining, 0, {}).empty()) {
-    sleep_for(kMillisecond);
-  }
-  unlink(id.path);
-}
-
-std::span<const Contribution> Communicator::meet(std::uint64_t number, Nanos arrival_ns,
-                                                 std::span<const std::byte> input) {
+Row Seat::meet(std::uint64_t number, Nanos arrival_ns, std::span<const std::byte> input) {
   if (number != finished_ + 1) {
     return {};
   }
-  const std::span row(rows_ + number % 2 * size_, size_);
-  if (Contribution& own = row[rank_]; own.number != number) {
+  const std::size_t size = table_.size() / 2;
+  const std::span row = table_.subspan(number % 2 * size, size);
+  if (Contribution& own = row[place_]; own.number != number) {
     std::ranges::copy(input, own.bytes);
     own.arrival_ns = arrival_ns;
     own.number = number;
@@ -68,6 +78,65 @@ std::span<const Contribution> Communicator::meet(std::uint64_t number, Nanos arr
   }
   finished_ = number;
   return row;
+}
+
+Communicator::Communicator(const UniqueId& id, int size, int rank)
+    : id_(id),
+      size_(size),
+      rank_(rank),
+      hash_(std::hash<std::string_view>()(id.path)),
+      bytes_per_ns_(link_bytes_per_ns()),
+      shared_(map_tables(id, size)),
+      hosts_(shared_.first(std::size_t{2} * size), rank),
+      collectives_(shared_.subspan(std::size_t{2} * size, std::size_t{2} * size), rank),
+      joining_(hosts_.next_number()) {
+  const auto table = [&](std::size_t sender, std::size_t receiver) {
+    return shared_.subspan(4 * (size + sender * size + receiver), 4);
+  };
+  for (int peer = 0; peer < size; ++peer) {
+    sends_.emplace_back(table(rank, peer), 0);
+    receives_.emplace_back(table(peer, rank), 1);
+  }
+}
+
+bool Communicator::join() {
+  if (!has_joined_ && !hosts_.meet(joining_, 0, {}).empty()) {
+    has_joined_ = true;
+    unlink(id_.path);
+  }
+  return has_joined_;
+}
+
+Communicator* Communicator::split(int colour, int key) {
+  struct Wish {
+    int colour;
+    int key;
+    int rank;
+    UniqueId id;  ///< The first member's is used.
+  };
+  const Wish own{colour, key, rank_, make_unique_id()};
+  const std::uint64_t number = hosts_.next_number();
+  Row row;
+  while ((row = hosts_.meet(number, 0, std::as_bytes(std::span(&own, 1)))).empty()) {
+    sleep_for(kMillisecond);
+  }
+  if (colour < 0) {
+    return nullptr;
+  }
+  std::vector<Wish> members;
+  for (const Contribution& one : row) {
+    if (const auto& wish = *reinterpret_cast<const Wish*>(one.bytes); wish.colour == colour) {
+      members.push_back(wish);
+    }
+  }
+  std::ranges::sort(members, {}, [](const Wish& wish) { return std::pair(wish.key, wish.rank); });
+  const auto place = std::ranges::find(members, rank_, &Wish::rank) - members.begin();
+  return new Communicator(members.front().id, static_cast<int>(members.size()),
+                          static_cast<int>(place));
+}
+
+Nanos Communicator::exchange_ns(std::size_t bytes) const {
+  return static_cast<Nanos>(static_cast<double>(bytes) / bytes_per_ns_);
 }
 
 }  // namespace simgpu

@@ -18,13 +18,14 @@ const char* register_string(const char* /*domain*/, const char* text) {
   return strdup(text);
 }
 
-/// Prints the domain, the name, the schema and the bytes of one of NCCL's ranges.
+/// Prints the domain, the name, the schema, the payload's size and the bytes of one of NCCL's
+/// ranges.
 int push_range(const char* domain, const nvtxEventAttributes_t* range) {
   const auto* data = reinterpret_cast<const std::uint64_t*>(range->payload.ullValue);
   const auto* payload = reinterpret_cast<const std::uint64_t*>(data[2]);
-  std::printf("%s %s %" PRIx32 " %" PRIx64 " %" PRIu64 "\n", domain,
+  std::printf("%s %s %" PRIx32 " %" PRIx64 " %" PRIu64 " %" PRIu64 "\n", domain,
               reinterpret_cast<const char*>(range->message.registered), range->payloadType, data[0],
-              payload[1]);
+              data[1], payload[1]);
   std::fflush(stdout);
   return 0;
 }
