@@ -4,5 +4,6 @@ whyidle_library(analysis
   idle_causes.cpp merge.cpp piece.cpp piece_cutter.cpp repeats.cpp replay.cpp sequencer.cpp
   step_finder.cpp step_log.cpp step_rules.cpp timeline.cpp utilization.cpp work_profile.cpp
   join.cpp findings/case.cpp findings/host.cpp findings/judge.cpp findings/loader.cpp
-  findings/other_gaps.cpp findings/transfers.cpp findings/waste.cpp)
+  findings/other_gaps.cpp findings/transfers.cpp findings/waste.cpp
+  ranks/collective_log.cpp ranks/collective_namer.cpp)
 target_link_libraries(whyidle_analysis PUBLIC whyidle_events)

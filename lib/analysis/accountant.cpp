@@ -10,6 +10,7 @@ namespace {
 /// Changes of state. Past this many, the host's history is cut back to what gaps still need.
 constexpr std::size_t kHostHistory = 1U << 16U;
 constexpr std::size_t kMostLossesForNewDevices = 64;
+constexpr std::uint64_t kMostSteps = std::uint64_t{1} << 40U;
 
 }  // namespace
 
@@ -21,6 +22,12 @@ void Accountant::take(const Item& item, const Recording& recording) {
     take_loss(event);
   } else if (event.kind == EventKind::gauge) {
     count_event(event, readings_[event.device]);
+  } else if (event.kind == EventKind::collective_note) {
+    namer_.take_note(event, recording.names);
+  } else if (event.kind == EventKind::pause) {
+    cutter_.pause();
+  } else if (event.kind == EventKind::resume) {
+    resume(item);
   } else if (event.kind != EventKind::presence) {
     if (event.kind == EventKind::step) {
       new_device_origin_ns_ = item.at_ns;
@@ -56,6 +63,15 @@ void Accountant::take_loss(const Event& loss) {
   }
 }
 
+void Accountant::resume(const Item& item) {
+  cutter_.resume(static_cast<std::int64_t>(std::min<std::uint64_t>(item.event.detail, kMostSteps)));
+  resumed_ns_ = item.at_ns;
+  new_device_origin_ns_ = item.at_ns;
+  replayer_.restart_at(item.at_ns);
+  host_tally_ = {};
+  readings_.clear();
+}
+
 void Accountant::take_operation(const Item& item, const Recording& recording) {
   const Event& event = item.event;
   Device& device = device_of(event.device);
@@ -74,9 +90,10 @@ void Accountant::take_operation(const Item& item, const Recording& recording) {
   }
 
   cutter_.take_operation(item);
+  namer_.take_launch(item);
   const std::int64_t piece = cutter_.open_number();
   if (device.windows.empty() || device.windows.back().piece != piece) {
-    device.windows.push_back({piece, kDawn});
+    device.windows.push_back({piece, kDawn, resumed_ns_});
   }
   // Work that came late can end before the time already booked.
   device.work_ends_ns = std::max({device.work_ends_ns, timed ? event.end_ns : kDawn,
@@ -101,10 +118,10 @@ void Accountant::take_operation(const Item& item, const Recording& recording) {
   }
 }
 
-void Accountant::pass(Nanos time_ns, TimelineKeeper* keeper) {
+void Accountant::pass(Nanos time_ns, const NameTable& names, TimelineKeeper* keeper) {
   cutter_.pass(time_ns);
   for (; !queue_.empty() && queue_.top().event.start_ns < time_ns; queue_.pop()) {
-    begin(queue_.top(), keeper);
+    begin(queue_.top(), names, keeper);
   }
   for (auto& [number, device] : devices_) {
     device.sweep.run_until(time_ns, stretches_);
@@ -112,7 +129,8 @@ void Accountant::pass(Nanos time_ns, TimelineKeeper* keeper) {
   }
 }
 
-void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper) {
+void Accountant::begin(const QueuedOperation& operation, const NameTable& names,
+                       TimelineKeeper* keeper) {
   const Event& event = operation.event;
   Device& device = devices_[event.device];
   --device.queued;
@@ -154,6 +172,9 @@ void Accountant::begin(const QueuedOperation& operation, TimelineKeeper* keeper)
   }
   book_stretches(event.device, device, keeper);
   device.sweep.begin(event, for_save, line);
+  if (event.kind == EventKind::collective) {
+    device.collectives.begin(event, namer_.name(event, names));
+  }
 }
 
 void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keeper) {
@@ -169,6 +190,10 @@ void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keep
       part.end_ns = device.windows.size() > 1
                         ? std::min(whole.end_ns, device.windows.front().end_ns)
                         : whole.end_ns;
+      if (part.start_ns < device.windows.front().not_before_ns) {
+        part.end_ns = std::min(part.end_ns, device.windows.front().not_before_ns);
+        continue;
+      }
       if (!device.losses.empty()) {
         const Interval& loss = device.losses.front();
         part.end_ns =
@@ -181,14 +206,16 @@ void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keep
 }
 
 void Accountant::book(int number, Device& device, Stretch stretch, TimelineKeeper* keeper) {
-  Share& share = cutter_.piece(device.windows.front().piece).share_of(number);
+  Piece& piece = cutter_.piece(device.windows.front().piece);
+  Share& share = piece.share_of(number);
   if (!device.losses.empty() && device.losses.front().start_ns <= stretch.start_ns) {
     share.complete = false;
     const bool was_idle = stretch.start_ns >= device.sweep.busy_until_ns();
     stretch = was_idle ? Stretch{stretch.start_ns, stretch.end_ns, Reason::lost_records} : stretch;
   }
   share.book(stretch);
-  if (keeper != nullptr && stretch.reason) {
+  device.collectives.book(stretch);
+  if (keeper != nullptr && stretch.reason && !piece.untraced) {
     keeper->keep_gap(number, stretch);
   }
 }
@@ -252,6 +279,16 @@ std::optional<Piece> Accountant::take_finished_piece() {
     }
   }
   return cutter_.take_oldest();
+}
+
+std::vector<DeviceCollectives> Accountant::take_collectives() {
+  std::vector<DeviceCollectives> all;
+  for (auto& [number, device] : devices_) {
+    if (!device.collectives.empty()) {
+      all.push_back(device.collectives.finish(number));
+    }
+  }
+  return all;
 }
 
 }  // namespace whyidle

@@ -11,6 +11,7 @@
 #include "analysis/host_timeline.hpp"
 #include "analysis/idle_causes.hpp"
 #include "analysis/piece_cutter.hpp"
+#include "analysis/ranks/collective_log.hpp"
 #include "analysis/replay.hpp"
 #include "analysis/timeline.hpp"
 #include "analysis/work_profile.hpp"
@@ -22,7 +23,7 @@ namespace whyidle {
 class Accountant {
  public:
   /// Accounts for the time before `time_ns`. `keeper`, if not null, is shown every gap.
-  void pass(Nanos time_ns, TimelineKeeper* keeper);
+  void pass(Nanos time_ns, const NameTable& names, TimelineKeeper* keeper);
 
   /// Takes the next item, whose time must have been passed.
   void take(const Item& item, const Recording& recording);
@@ -39,6 +40,9 @@ class Accountant {
   /// The oldest piece, once all of its time is booked.
   std::optional<Piece> take_finished_piece();
 
+  /// Call it once, after finish().
+  std::vector<DeviceCollectives> take_collectives();
+
  private:
   struct Interval {
     Nanos start_ns;
@@ -49,6 +53,7 @@ class Accountant {
   struct Window {
     std::int64_t piece;
     Nanos end_ns;
+    Nanos not_before_ns;  // The end of the last pause.
   };
 
   struct Device {
@@ -60,6 +65,7 @@ class Accountant {
     std::optional<Nanos> untimed_since_ns;
     /// Idle time labelled before the work that ends it is known, summed by reason.
     std::map<Reason, Nanos> settled_ns;
+    CollectiveLog collectives;
   };
 
   struct StartsLater {
@@ -71,7 +77,8 @@ class Accountant {
   Device& device_of(int number);
   void take_operation(const Item& item, const Recording& recording);
   void take_loss(const Event& loss);
-  void begin(const QueuedOperation& operation, TimelineKeeper* keeper);
+  void resume(const Item& item);
+  void begin(const QueuedOperation& operation, const NameTable& names, TimelineKeeper* keeper);
   void book_stretches(int number, Device& device, TimelineKeeper* keeper);
   void book(int number, Device& device, Stretch stretch, TimelineKeeper* keeper);
   void bound_host_history(Nanos now_ns);
@@ -81,11 +88,13 @@ class Accountant {
   PieceCutter cutter_;
   Replayer replayer_;
   WorkProfiler profiler_;
+  CollectiveNamer namer_;
   Tally host_tally_;  // What the host has done since the last operation. It goes with the next.
   std::map<int, Tally> readings_;  // Likewise, of each device's gauges.
   std::map<int, Device> devices_;
   std::priority_queue<QueuedOperation, std::vector<QueuedOperation>, StartsLater> queue_;
   std::optional<Nanos> new_device_origin_ns_;  // The latest explicit mark.
+  Nanos resumed_ns_ = kDawn;
   std::deque<Interval> new_device_losses_;
   std::size_t host_history_limit_ = 0;
   bool saw_leading_loader_ = false;

@@ -58,7 +58,12 @@ class Analyzer::Stages {
     RankSummary summary{.origin_ns = state_.origin_ns.value_or(0),
                         .warnings = recording_.warnings,
                         .partial = recording_.partial,
-                        .timeline = keeper_ ? keeper_->finish(recording_) : Timeline()};
+                        .timeline = keeper_ ? keeper_->finish(recording_) : Timeline(),
+                        .collectives = state_.accountant.take_collectives(),
+                        .has_rank = recording_.rank.has_value(),
+                        .world_size = recording_.world_size,
+                        .run = recording_.run,
+                        .overhead = recording_.overhead};
     Nanos most_work_ns = 0;
     for (const auto& [device, log] : state_.logs) {
       most_work_ns = std::max(most_work_ns, log.kernel_ns());
@@ -89,9 +94,11 @@ class Analyzer::Stages {
     std::map<int, StepLog> logs;
     std::optional<Nanos> origin_ns;  // The start of the first step.
     std::int64_t next_index = 0;
+    std::int64_t steps_missed = 0;
     Nanos first_ns = kNever;  // Of any event.
     Nanos last_ns = kDawn;
     bool saw_mark = false;
+    bool saw_pause = false;
     bool saw_loader = false;
     bool saw_checkpoint = false;
   };
@@ -102,6 +109,7 @@ class Analyzer::Stages {
       state_.last_ns =
           std::max(state_.last_ns, event.end_ns == kNever ? event.start_ns : event.end_ns);
     }
+    state_.saw_pause |= event.kind == EventKind::pause;
     state_.saw_loader |= is_loader(event.kind);
     state_.saw_checkpoint |= is_checkpoint(event.kind);
     if (event.kind == EventKind::step && !std::exchange(state_.saw_mark, true) &&
@@ -116,13 +124,20 @@ class Analyzer::Stages {
   }
 
   void pass(Nanos time_ns) {
-    state_.accountant.pass(time_ns, keeper_.get());
+    state_.accountant.pass(time_ns, recording_.names, keeper_.get());
     find_steps();
   }
 
   void find_steps() {
     while (std::optional<Piece> piece = state_.accountant.take_finished_piece()) {
-      state_.finder.take(std::move(*piece), found_);
+      if (piece->untraced) {
+        state_.finder.take({.cues = piece->cues}, found_);
+        state_.finder.finish(found_);
+      } else {
+        const std::int64_t missed = std::max(piece->steps_missed, state_.steps_missed);
+        state_.next_index += missed - std::exchange(state_.steps_missed, missed);
+        state_.finder.take(std::move(*piece), found_);
+      }
       log_steps();
     }
   }
@@ -152,7 +167,8 @@ class Analyzer::Stages {
   }
 
   DeviceReport report_on(int device, StepLog& log, RankSummary& summary) const {
-    DeviceReport report{.rank = recording_.rank.value_or(0), .device = device};
+    DeviceReport report{
+        .rank = recording_.rank.value_or(0), .device = device, .host = recording_.host};
     if (const auto name = recording_.device_names.find(device);
         name != recording_.device_names.end()) {
       report.name = name->second;
@@ -187,6 +203,9 @@ class Analyzer::Stages {
     evidence.checkpoint = recording_.names[evidence.tally.checkpoint.name];
     evidence.is_pytorch = recording_.is_pytorch || recording_.watches_loader;
     evidence.held_ns = state_.last_ns - state_.first_ns;
+    if (state_.saw_pause) {
+      return;  // The GPU may well have worked before the first traced step, and after the last.
+    }
     evidence.held_before_ns = evidence.held_after_ns = kNever;
     for (const DeviceReport& device : summary.devices) {
       const Nanos start_ns = summary.origin_ns + device.steps.front().start_ns;

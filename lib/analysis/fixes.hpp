@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "events/event.hpp"
+#include "whyidle/causes.hpp"
 
 namespace whyidle {
 
@@ -32,6 +33,32 @@ enum class Fix : std::uint8_t {
 };
 
 inline constexpr std::size_t kFixes = static_cast<std::size_t>(Fix::full_kernels) + 1;
+
+/// The fix that removes host time of this kind. Fix::everything removes all of it.
+constexpr Fix fix_for(Reason reason) {
+  switch (reason) {
+    case Reason::fetch:
+    case Reason::workers:
+      return Fix::loader;
+    case Reason::startup:
+      return Fix::startup;
+    case Reason::dispatch:
+      return Fix::dispatch;
+    case Reason::allocator:
+      return Fix::allocator;
+    case Reason::gc:
+      return Fix::gc;
+    case Reason::compile:
+      return Fix::compile;
+    case Reason::host_code:
+      return Fix::host_code;
+    case Reason::save:
+    case Reason::load:
+      return Fix::checkpoints;
+    default:
+      return Fix::everything;
+  }
+}
 
 /// A time for each fix.
 struct PerFix {

@@ -48,7 +48,9 @@ struct Cues {
 /// and the raw events are gone.
 struct Piece {
   Cues cues;
-  bool marked = false;  ///< It is all of one explicitly marked step.
+  bool marked = false;            ///< It is all of one explicitly marked step.
+  bool untraced = false;          ///< It lies in a pause, and is part of no step.
+  std::int64_t steps_missed = 0;  ///< In all the pauses before it.
   std::int64_t operations = 0;
   std::int64_t kernels = 0;
   std::uint64_t opening = 0;    ///< A hash of the names of its first few operations.

@@ -1,6 +1,7 @@
 #include "analysis/piece_cutter.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace whyidle {
 namespace {
@@ -21,6 +22,7 @@ Piece& PieceCutter::cut() {
     pieces_.emplace_back();
   }
   pieces_.back().marked = mark_.has_value();
+  pieces_.back().untraced = is_paused_;
   return pieces_.back();
 }
 
@@ -98,8 +100,23 @@ void PieceCutter::take_operation(const Item& item) {
   const std::uint64_t hash = hash_of(item.event);
   open.signature += hash;
   open.opening += open.operations < kOpeningOperations ? hash : 0;
+  open.steps_missed = steps_missed_;
   ++open.operations;
   open.kernels += item.event.kind <= EventKind::collective ? 1 : 0;
+}
+
+void PieceCutter::pause() {
+  is_paused_ = true;
+  cut();  // This one stays empty, and carries the cues that close the last step.
+  pieces_.emplace_back();
+  cut();
+}
+
+void PieceCutter::resume(std::int64_t steps_missed) {
+  if (std::exchange(is_paused_, false)) {
+    steps_missed_ += steps_missed;
+    cut().cues = {};
+  }
 }
 
 void PieceCutter::finish() {
@@ -108,7 +125,7 @@ void PieceCutter::finish() {
 }
 
 void PieceCutter::restart() {
-  pieces_.assign(1, {});
+  pieces_.assign(1, {.untraced = is_paused_});
 }
 
 std::int64_t PieceCutter::open_number() const {

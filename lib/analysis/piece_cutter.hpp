@@ -21,6 +21,10 @@ class PieceCutter {
   /// Counts an operation into the open piece, which may be a new one.
   void take_operation(const Item& item);
 
+  /// Ends the step in hand. The pieces are untraced until resume().
+  void pause();
+  void resume(std::int64_t steps_missed);
+
   /// Closes the open piece, and one more that is empty and carries the last cues.
   void finish();
 
@@ -42,6 +46,8 @@ class PieceCutter {
   bool mark_is_instant_ = false;   // Then it lasts until the next.
   std::vector<Event> optimizers_;  // Optimizer steps in progress, outermost first.
   Item last_operation_;
+  bool is_paused_ = false;
+  std::int64_t steps_missed_ = 0;
 };
 
 }  // namespace whyidle

@@ -20,32 +20,6 @@ constexpr Nanos kShortestStall = 10 * kMillisecond;
 /// Uploads this close together are pieces of one input.
 constexpr Nanos kLongestPauseInUpload = kMillisecond;
 
-/// The fix that removes host time of this kind. Fix::everything removes all of it.
-Fix fix_for(Reason reason) {
-  switch (reason) {
-    case Reason::fetch:
-    case Reason::workers:
-      return Fix::loader;
-    case Reason::startup:
-      return Fix::startup;
-    case Reason::dispatch:
-      return Fix::dispatch;
-    case Reason::allocator:
-      return Fix::allocator;
-    case Reason::gc:
-      return Fix::gc;
-    case Reason::compile:
-      return Fix::compile;
-    case Reason::host_code:
-      return Fix::host_code;
-    case Reason::save:
-    case Reason::load:
-      return Fix::checkpoints;
-    default:
-      return Fix::everything;
-  }
-}
-
 Nanos duration_of(const Event& event) {
   return event.end_ns - event.start_ns;
 }

@@ -71,11 +71,15 @@ void StepFinder::take_marked(const Piece& marked, std::vector<FoundStep>& out) {
 }
 
 void StepFinder::finish(std::vector<FoundStep>& out) {
+  if (waiting_.size() > 1) {
+    decide_all(out);
+  }
+  *this = {};
+}
+
+void StepFinder::decide_all(std::vector<FoundStep>& out) {
   const Cues closing = waiting_.back().cues;
   waiting_.pop_back();
-  if (waiting_.empty()) {
-    return;
-  }
   std::vector<StepEnd> ends = divide_into_steps(waiting_, closing, habits_);
   hand_on(ends, ends.size() - 1, out);
 

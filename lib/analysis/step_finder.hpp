@@ -21,7 +21,8 @@ class StepFinder {
  public:
   void take(Piece piece, std::vector<FoundStep>& out);
 
-  /// The last piece taken must have been the empty one that carries the closing cues.
+  /// Hands on all that waits, and starts afresh. The last piece taken, if there is any, must have
+  /// been an empty one that carries the closing cues.
   void finish(std::vector<FoundStep>& out);
 
   [[nodiscard]] bool has_found_any() const { return last_operations_ > 0; }
@@ -35,6 +36,7 @@ class StepFinder {
   };
 
   [[nodiscard]] bool has_seen_enough() const;
+  void decide_all(std::vector<FoundStep>& out);
   void decide_oldest(std::vector<FoundStep>& out);
   void take_marked(const Piece& marked, std::vector<FoundStep>& out);
   /// Hands on the first `count` of `ends`, and drops their pieces.

@@ -61,6 +61,12 @@ Event& JobBuilder::spend(EventKind kind, Nanos duration_ns, std::string_view nam
   return close(kind, now_ns - duration_ns, name);
 }
 
+void JobBuilder::instant(EventKind kind, std::uint64_t detail, std::string_view name) {
+  sleep(1);
+  close(kind, now_ns, name).detail = detail;
+  sleep(1);
+}
+
 void JobBuilder::step_optimizer(std::uint64_t identity) {
   const Nanos start_ns = now_ns;
   launch(50 * kUs, EventKind::kernel, "update");

@@ -40,6 +40,8 @@ class JobBuilder {
   Event& close(EventKind kind, Nanos start_ns, std::string_view name = "");
   /// Spends `duration_ns` in a span.
   Event& spend(EventKind kind, Nanos duration_ns, std::string_view name = "");
+  /// Adds an event that takes no time.
+  void instant(EventKind kind, std::uint64_t detail = 0, std::string_view name = "");
   /// An optimizer step that launches one kernel.
   void step_optimizer(std::uint64_t identity = 0);
   /// A fetch, an input copy and a few kernels.
