@@ -47,8 +47,9 @@ void Result::write_json(const std::filesystem::path& path) const {
 }
 
 void Result::write_chrome_trace(const std::filesystem::path& path) const {
-  write_output(path,
-               [&](std::ostream& out) { whyidle::write_chrome_trace(out, ranks_of(timelines_)); });
+  write_output(path, [&](std::ostream& out) {
+    whyidle::write_chrome_trace(out, *this, ranks_of(timelines_));
+  });
 }
 
 }  // namespace whyidle

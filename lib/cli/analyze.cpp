@@ -81,7 +81,8 @@ int analyze(const Request& request) {
     write_output(request.html, [&](std::ostream& out) { write_html(out, report, ranks); });
   }
   if (!request.chrome_trace.empty()) {
-    write_output(request.chrome_trace, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
+    write_output(request.chrome_trace,
+                 [&](std::ostream& out) { write_chrome_trace(out, report, ranks); });
   }
   return 0;
 }

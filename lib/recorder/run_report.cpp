@@ -30,7 +30,8 @@ std::string shell_word(const std::string& path) {
 void write_run_files(const std::filesystem::path& folder, const Report& report,
                      std::span<const RankSummary> ranks) {
   write_output(folder / kReportFile, [&](std::ostream& out) { write_json(out, report); });
-  write_output(folder / kTraceFile, [&](std::ostream& out) { write_chrome_trace(out, ranks); });
+  write_output(folder / kTraceFile,
+               [&](std::ostream& out) { write_chrome_trace(out, report, ranks); });
   write_output(folder / kPageFile, [&](std::ostream& out) { write_html(out, report, ranks); });
 }
 

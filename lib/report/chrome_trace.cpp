@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "analysis/merge.hpp"
+#include "report/clocks.hpp"
 #include "report/json_text.hpp"
 #include "report/lanes.hpp"
 #include "report/wording.hpp"
@@ -36,9 +37,11 @@ constexpr int kFirstTid = 10'000;
 /// Writes trace events, with times in microseconds from the origin, exact to the nanosecond.
 class TraceWriter {
  public:
-  TraceWriter(std::ostream& out, Nanos origin_ns) : out_(out), origin_ns_(origin_ns) {}
+  explicit TraceWriter(std::ostream& out) : out_(out) {}
 
-  void add_process(std::string_view name) {
+  /// Each process has its own clock, and `origin_ns` is on that.
+  void add_process(std::string_view name, Nanos origin_ns) {
+    origin_ns_ = origin_ns;
     ++last_pid_;
     describe({last_pid_, last_pid_}, "process", name, last_pid_);
   }
@@ -86,7 +89,7 @@ class TraceWriter {
   }
 
   std::ostream& out_;
-  Nanos origin_ns_;
+  Nanos origin_ns_ = 0;
   std::string_view separator_ = "\n";
   int last_pid_ = 0;
   int last_tid_ = kFirstTid;
@@ -115,10 +118,11 @@ class RankDrawer {
       : writer_(writer), rank_(rank), timeline_(rank.timeline), names_(timeline_.names.size()) {}
 
   /// One process for the whole rank: Perfetto keeps the order of tracks, but not of processes.
-  void draw() {
+  void draw(Nanos origin_ns) {
     const DeviceReport& first = rank_.devices.front();
-    writer_.add_process(
-        fmt::format("rank {}{}{}", first.rank, first.name.empty() ? "" : " on ", first.name));
+    writer_.add_process(fmt::format("rank {}{}{}{}", first.rank, first.name.empty() ? "" : " on ",
+                                    first.name, first.host.empty() ? "" : " in " + first.host),
+                        origin_ns);
 
     std::vector<const Item*> items;
     items.reserve(timeline_.items.size());
@@ -160,8 +164,11 @@ class RankDrawer {
                                 format_share(step.time.gap_ns(cause), step.time.wall_ns));
         }
       }
+      const std::string steps =
+          step.count > 1 ? fmt::format("steps {} to {}", step.index, step.index + step.count - 1)
+                         : fmt::format("step {}", step.index);
       writer_.slice(track, "step",
-                    fmt::format(R"("step {}{}{}")", step.index, step.warmup ? " (warm-up)" : "",
+                    fmt::format(R"("{}{}{}")", steps, step.warmup ? " (warm-up)" : "",
                                 step.complete ? "" : " (records lost)"),
                     start_ns, end_ns, fmt::format(R"(,"args":{{{}}})", shares));
     }
@@ -248,35 +255,37 @@ class RankDrawer {
   std::unordered_map<std::uint64_t, std::pair<Track, Nanos>> first_work_;  // By correlation id.
 };
 
-/// Viewers drop what has a negative time, so the trace starts at the earliest thing drawn.
-Nanos earliest_time(std::span<const RankSummary> ranks) {
-  Nanos earliest_ns = common_origin(ranks);
-  for (const RankSummary& rank : ranks) {
-    if (rank.devices.empty()) {
-      continue;
-    }
-    for (const Item& item : rank.timeline.items) {
-      earliest_ns = std::min(earliest_ns, item.event.start_ns);
-    }
-    for (const DeviceReport& device : rank.devices) {
-      earliest_ns = std::min(earliest_ns, rank.origin_ns + device.steps.front().start_ns);
-    }
+/// On the rank's own clock.
+Nanos earliest_time(const RankSummary& rank) {
+  Nanos earliest_ns = kNever;
+  for (const Item& item : rank.timeline.items) {
+    earliest_ns = std::min(earliest_ns, item.event.start_ns);
+  }
+  for (const DeviceReport& device : rank.devices) {
+    earliest_ns = std::min(earliest_ns, rank.origin_ns + device.steps.front().start_ns);
   }
   return earliest_ns;
 }
 
 }  // namespace
 
-void write_chrome_trace(std::ostream& out, std::span<const RankSummary> ranks) {
-  const Nanos origin_ns = earliest_time(ranks);
+void write_chrome_trace(std::ostream& out, const Report& report,
+                        std::span<const RankSummary> ranks) {
+  // Viewers drop what has a negative time, so the trace starts at the earliest thing drawn.
+  std::vector<std::pair<const RankSummary*, Nanos>> drawn;
+  Nanos origin_ns = kNever;
+  for (const RankSummary& rank : ranks) {
+    if (is_drawn(rank)) {
+      const Nanos offset_ns = drawn.emplace_back(&rank, clock_offset_of(rank, report)).second;
+      origin_ns = std::min(origin_ns, earliest_time(rank) + offset_ns);
+    }
+  }
   out << fmt::format(
       R"({{"producer":"whyidle {}","report_origin_ns":{},"displayTimeUnit":"ms","traceEvents":[)",
-      WHYIDLE_VERSION, common_origin(ranks) - origin_ns);
-  TraceWriter writer(out, origin_ns);
-  for (const RankSummary& rank : ranks) {
-    if (!rank.devices.empty()) {
-      RankDrawer(writer, rank).draw();
-    }
+      WHYIDLE_VERSION, drawn.empty() ? 0 : common_origin(ranks) - origin_ns);
+  TraceWriter writer(out);
+  for (const auto& [rank, offset_ns] : drawn) {
+    RankDrawer(writer, *rank).draw(origin_ns - offset_ns);
   }
   out << "\n]}\n";
 }

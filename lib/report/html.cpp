@@ -6,6 +6,7 @@
 #include "report/json.hpp"
 #include "report/page_steps.hpp"
 #include "report/page_timeline.hpp"
+#include "report/page_waits.hpp"
 #include "report/summary.hpp"
 
 namespace whyidle {
@@ -38,12 +39,14 @@ void write_as_text(std::ostream& out, std::string_view text) {
 }  // namespace
 
 void write_html(std::ostream& out, const Report& report, std::span<const RankSummary> ranks) {
-  const std::vector<PageTimeline> timelines = choose_timelines(ranks);
+  const std::vector<PageTimeline> timelines = choose_timelines(report, ranks);
   std::ostringstream data;
   data << R"({"report":)";
   write_json(data, report, JsonSteps::omit);
   data << R"(,"steps":)";
   write_page_steps(data, report, timelines);
+  data << R"(,"waits":)";
+  write_page_waits(data, report);
   data << R"(,"timelines":)";
   write_page_timelines(data, timelines);
   data << '}';

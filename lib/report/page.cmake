@@ -17,7 +17,8 @@ function(embed_page)
   read_page_files(library_licence third_party/d3/LICENSE)
   read_page_files(library third_party/d3/d3.min.js)
   read_page_files(script
-    page/words.js page/view.js page/overview.js page/step_chart.js page/timeline.js page/main.js)
+    page/words.js page/view.js page/overview.js page/step_chart.js page/timeline.js page/ranks.js
+    page/main.js)
   set(summary ")page\"sv;\nconstexpr auto kPageBeforeData = R\"page(")
   set(data ")page\"sv;\nconstexpr auto kPageAfterData = R\"page(")
   string(CONFIGURE "${page}" page @ONLY)
@@ -29,5 +30,5 @@ function(embed_page)
 endfunction()
 
 embed_page()
-target_sources(whyidle_report PRIVATE html.cpp page_steps.cpp page_timeline.cpp)
+target_sources(whyidle_report PRIVATE html.cpp page_steps.cpp page_timeline.cpp page_waits.cpp)
 target_include_directories(whyidle_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

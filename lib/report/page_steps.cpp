@@ -15,11 +15,16 @@ namespace {
 
 /// Of all devices together. A step takes about 25 bytes.
 constexpr std::size_t kMostSteps = 200'000;
+/// The same for a large job, whose page is taken up by the devices themselves and the heat map.
+constexpr std::size_t kMostStepsOfMany = 50'000;
+constexpr std::size_t kManyDevices = 128;
 /// The median step is at least this many of the unit in which times are written.
 constexpr Nanos kLeastUnits = 10'000;
 
 constexpr int kWarmupFlag = 1;
 constexpr int kIncompleteFlag = 2;
+/// Above the flags lies the number of further steps that an entry stands for.
+constexpr int kFurtherStep = 4;
 
 /// Where a device of the report came from.
 struct Source {
@@ -42,8 +47,12 @@ Source take_source(const DeviceReport& device, std::span<const PageTimeline> tim
   return {};
 }
 
+std::int64_t count_of(const StepReport& step) {
+  return std::max<std::int64_t>(step.count, 1);
+}
+
 Nanos wall_of(const StepReport& step) {
-  return step.time.wall_ns;
+  return step.time.wall_ns / count_of(step);
 }
 
 /// The positions of the slowest of each `stride` steps, and those in `kept`, in order.
@@ -71,15 +80,19 @@ Nanos unit_for(std::span<const StepReport> steps) {
 }
 
 /// Each step is its index after the one before, its flags, its compute and its gaps by cause.
+/// An entry of several steps gives their mean.
 std::vector<std::int64_t> numbers_of(std::span<const StepReport> steps,
                                      std::span<const std::size_t> positions, Nanos unit_ns) {
-  const auto in_units = [&](Nanos time_ns) { return (time_ns + (unit_ns / 2)) / unit_ns; };
   std::vector<std::int64_t> numbers;
   std::int64_t previous = 0;
   for (const std::size_t position : positions) {
     const StepReport& step = steps[position];
+    const auto in_units = [&](Nanos time_ns) {
+      return ((time_ns / count_of(step)) + (unit_ns / 2)) / unit_ns;
+    };
     numbers.push_back(step.index - std::exchange(previous, step.index));
-    numbers.push_back((step.warmup ? kWarmupFlag : 0) | (step.complete ? 0 : kIncompleteFlag));
+    numbers.push_back((step.warmup ? kWarmupFlag : 0) | (step.complete ? 0 : kIncompleteFlag) |
+                      (count_of(step) - 1) * kFurtherStep);
     numbers.push_back(in_units(step.time.compute_ns));
     for (const Cause cause : kCauses) {
       numbers.push_back(in_units(step.time.gap_ns(cause)));
@@ -93,11 +106,14 @@ std::string device_json(const DeviceReport& device, std::size_t most_steps, cons
   std::vector<std::size_t> kept;
   std::vector<std::string> windows;  // A step's index, and its start and length on the timeline.
   if (source.device != nullptr) {
-    for (const std::size_t position : timelines[source.timeline].steps) {
+    const PageTimeline& timeline = timelines[source.timeline];
+    const Nanos shift_ns = timeline.rank->origin_ns - timeline.origin_ns;
+    for (const std::size_t position : timeline.steps) {
       if (position < std::min(source.device->steps.size(), device.steps.size())) {
         const StepReport& step = source.device->steps[position];
         kept.push_back(position);
-        windows.push_back(fmt::format("[{},{},{}]", step.index, step.start_ns, step.time.wall_ns));
+        windows.push_back(
+            fmt::format("[{},{},{}]", step.index, step.start_ns + shift_ns, step.time.wall_ns));
       }
     }
   }
@@ -107,8 +123,8 @@ std::string device_json(const DeviceReport& device, std::size_t most_steps, cons
   return fmt::format(
       R"({{"count":{},"steady_count":{},"stride":{},"unit_ns":{},"timeline":{},"windows":[{}],)"
       R"("numbers":[{}]}})",
-      device.steps.size(), std::ranges::count(device.steps, false, &StepReport::warmup), stride,
-      unit_ns, kept.empty() ? "null" : std::to_string(source.timeline), fmt::join(windows, ","),
+      device.step_count() + device.step_count(true), device.step_count(), stride, unit_ns,
+      kept.empty() ? "null" : std::to_string(source.timeline), fmt::join(windows, ","),
       fmt::join(numbers_of(device.steps, thinned(device.steps, stride, kept), unit_ns), ","));
 }
 
@@ -117,9 +133,10 @@ std::string device_json(const DeviceReport& device, std::size_t most_steps, cons
 void write_page_steps(std::ostream& out, const Report& report,
                       std::span<const PageTimeline> timelines) {
   std::set<const DeviceReport*> taken;
+  const std::size_t in_all = report.devices.size() > kManyDevices ? kMostStepsOfMany : kMostSteps;
   out << '[';
   for (const DeviceReport& device : report.devices) {
-    const std::size_t most_steps = std::max<std::size_t>(kMostSteps / report.devices.size(), 1);
+    const std::size_t most_steps = std::max<std::size_t>(in_all / report.devices.size(), 1);
     out << (&device == report.devices.data() ? "" : ",\n")
         << device_json(device, most_steps, take_source(device, timelines, taken), timelines);
   }

@@ -10,6 +10,8 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/merge.hpp"
+#include "report/clocks.hpp"
 #include "report/json_text.hpp"
 #include "report/wording.hpp"
 
@@ -29,8 +31,8 @@ struct Candidate {
   std::size_t position = 0;
   Window window{kNever, kDawn};
   bool warmup = false;
-
-  [[nodiscard]] Nanos duration_ns() const { return window.end_ns - window.start_ns; }
+  std::int64_t index = 0;
+  Nanos duration_ns = 0;  ///< Of its mean step, on the rank where that is longest.
 };
 
 std::vector<Candidate> steps_with_events(const RankSummary& rank) {
@@ -44,6 +46,9 @@ std::vector<Candidate> steps_with_events(const RankSummary& rank) {
       window.end_ns = std::max(window.end_ns, start_ns + device.steps[i].time.wall_ns);
       steps[i].position = i;
       steps[i].warmup |= device.steps[i].warmup;
+      steps[i].index = device.steps[i].index;
+      steps[i].duration_ns =
+          (window.end_ns - window.start_ns) / std::max<std::int64_t>(device.steps[i].count, 1);
     }
   }
   const Timeline& timeline = rank.timeline;
@@ -83,12 +88,12 @@ std::vector<Nanos> sorted_starts(const Timeline& timeline) {
   return starts_ns;
 }
 
-PageTimeline choose_steps(const RankSummary& rank, std::size_t most_slices,
-                          std::size_t most_steps) {
+PageTimeline choose_steps(const RankSummary& rank, const std::vector<Candidate>& candidates,
+                          std::size_t most_slices, std::size_t most_steps) {
   const std::vector<Nanos> starts_ns = sorted_starts(rank.timeline);
   std::map<std::size_t, Window> chosen;
   std::size_t slices = 0;
-  for (const Candidate& step : by_interest(steps_with_events(rank))) {
+  for (const Candidate& step : by_interest(candidates)) {
     const auto more =
         static_cast<std::size_t>(std::ranges::lower_bound(starts_ns, step.window.end_ns) -
                                  std::ranges::lower_bound(starts_ns, step.window.start_ns));
@@ -217,10 +222,11 @@ class Labels {
 };
 
 /// Each slice is its start after the one before, its duration and its label.
-std::string row_json(std::span<const Slice> slices, const RankSummary& rank, Labels& labels) {
+std::string row_json(std::span<const Slice> slices, const PageTimeline& page, Labels& labels) {
+  const RankSummary& rank = *page.rank;
   constexpr std::array<std::string_view, 3> kKinds{"gaps", "stream", "thread"};
   std::vector<std::int64_t> numbers;
-  Nanos previous_ns = rank.origin_ns;
+  Nanos previous_ns = page.origin_ns;
   for (const Slice& slice : slices) {
     numbers.push_back(slice.start_ns - std::exchange(previous_ns, slice.start_ns));
     numbers.push_back(slice.duration_ns);
@@ -244,7 +250,7 @@ std::string timeline_json(const PageTimeline& page) {
   std::vector<std::string> rows;
   for (auto first = slices.begin(); first != slices.end();) {
     const auto last = std::ranges::upper_bound(first, slices.end(), first->row, {}, &Slice::row);
-    rows.push_back(row_json({first, last}, *page.rank, labels));
+    rows.push_back(row_json({first, last}, page, labels));
     first = last;
   }
   return fmt::format(R"({{"left_out_ns":{},"labels":[{}],"rows":[{}]}})", left_out_ns,
@@ -253,13 +259,27 @@ std::string timeline_json(const PageTimeline& page) {
 
 }  // namespace
 
-std::vector<PageTimeline> choose_timelines(std::span<const RankSummary> ranks) {
-  std::vector<PageTimeline> timelines;
+std::vector<PageTimeline> choose_timelines(const Report& report,
+                                           std::span<const RankSummary> ranks) {
+  std::vector<std::pair<const RankSummary*, std::vector<Candidate>>> drawn;
+  // The ranks share one measure of each step, so that they choose the same and can be compared.
+  std::map<std::int64_t, Nanos> longest_ns;
   for (const RankSummary& rank : ranks) {
-    if (!rank.devices.empty() && !rank.timeline.items.empty()) {
-      timelines.push_back(
-          choose_steps(rank, kMostSlices / ranks.size(), kMostSteps / ranks.size()));
+    if (is_drawn(rank)) {
+      for (const Candidate& step : drawn.emplace_back(&rank, steps_with_events(rank)).second) {
+        longest_ns[step.index] = std::max(longest_ns[step.index], step.duration_ns);
+      }
     }
+  }
+  const Nanos origin_ns = common_origin(ranks);
+  std::vector<PageTimeline> timelines;
+  for (auto& [rank, steps] : drawn) {
+    for (Candidate& step : steps) {
+      step.duration_ns = longest_ns[step.index];
+    }
+    timelines.push_back(
+        choose_steps(*rank, steps, kMostSlices / drawn.size(), kMostSteps / drawn.size()));
+    timelines.back().origin_ns = origin_ns - clock_offset_of(*rank, report);
   }
   return timelines;
 }

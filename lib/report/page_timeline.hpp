@@ -17,6 +17,7 @@ struct PageTimeline {
   };
 
   const RankSummary* rank = nullptr;
+  Nanos origin_ns = 0;             ///< The time on its clock at which all ranks are drawn from 0.
   std::vector<std::size_t> steps;  ///< Positions in each device's list of steps, ascending.
   std::vector<Window> windows;     ///< The time that those steps cover: in order, and disjoint.
   std::size_t most_slices = 0;
@@ -24,7 +25,8 @@ struct PageTimeline {
 
 /// As many of the steps whose events were kept as a page of bounded size holds: a typical one, the
 /// slowest, then the earliest. The result points into `ranks`.
-std::vector<PageTimeline> choose_timelines(std::span<const RankSummary> ranks);
+std::vector<PageTimeline> choose_timelines(const Report& report,
+                                           std::span<const RankSummary> ranks);
 
 /// Writes a JSON array with an element for each timeline; page/timeline.js reads it.
 void write_page_timelines(std::ostream& out, std::span<const PageTimeline> timelines);

@@ -23,7 +23,8 @@ whyidle_unit_test(analysis
   SOURCES accounting_test.cpp job_builder.cpp properties_test.cpp steps_test.cpp
     findings_test.cpp replay_test.cpp pause_test.cpp
   LIBRARIES whyidle_analysis)
-whyidle_unit_test(report SOURCES diff_test.cpp page_data_test.cpp LIBRARIES whyidle_report)
+whyidle_unit_test(report SOURCES diff_test.cpp page_data_test.cpp rank_pictures_test.cpp
+  LIBRARIES whyidle_report)
 whyidle_unit_test(import SOURCES import_test.cpp trace_notes_test.cpp LIBRARIES whyidle_import)
 
 include(live_capture.cmake)

@@ -50,7 +50,7 @@ TEST_CASE("A step that lacks some of its events has no timeline") {
   add_kernel(rank, 0, 100);
   rank.timeline.omitted_from_ns = 150;
   rank.timeline.omitted_to_ns = 400;
-  CHECK(choose_timelines({&rank, 1}).at(0).steps == std::vector<std::size_t>{0, 4, 5});
+  CHECK(choose_timelines({}, {&rank, 1}).at(0).steps == std::vector<std::size_t>{0, 4, 5});
 }
 
 TEST_CASE("Of too many steps, the slowest has a timeline") {
@@ -58,7 +58,7 @@ TEST_CASE("Of too many steps, the slowest has a timeline") {
   steps_ns.back() = 900;
   RankSummary rank = rank_with(steps_ns);
   add_kernel(rank, 0, 100);
-  const std::vector<std::size_t> steps = choose_timelines({&rank, 1}).at(0).steps;
+  const std::vector<std::size_t> steps = choose_timelines({}, {&rank, 1}).at(0).steps;
   CHECK(steps.size() == 5'000);
   CHECK(steps.back() == 5'999);
 }

@@ -1,9 +1,12 @@
-// Reads the page's data, and joins the choice of a device and a step to the two charts.
+// Reads the page's data, and joins the choice of a device and a step to the charts.
 
 class Explorer {
-  constructor(report, timelines) {
+  constructor({ report, timelines, waits }) {
     this.devices = report.devices;
     this.timelines = timelines;
+    // Only collectives that were matched line the ranks' clocks up. The stragglers come first.
+    const late = report.stragglers.map((straggler) => this.devices[positionOf(straggler, this.devices)]).filter(Boolean);
+    this.peers = waits ? [...new Set([...late, ...this.devices])].filter((device) => device.steps.windows.size > 0) : [];
     this.chart = new StepChart((i) => this.selectStep(i));
     this.timeline = new Timeline(report.findings);
 
@@ -15,24 +18,27 @@ class Explorer {
     fill("device", this.devices.map((device) => make("option", deviceTitle(device))));
     menu.addEventListener("change", () => this.selectDevice(menu.selectedIndex));
     showDevices(report, (i) => this.selectDevice(i));
+    this.waitMap = showRanks(report, waits, (i, index) => {
+      this.selectDevice(i, index);
+      byId("step-section").scrollIntoView({ block: "nearest" });
+    });
 
     const onClick = (id, position) => byId(id).addEventListener("click", () => this.selectStep(position()));
     onClick("previous", () => this.position - 1);
     onClick("next", () => this.position + 1);
     onClick("slowest", () => this.device.steps.bySlowness()[0]);
     onClick("nearest", () => this.nearestWithTimeline());
-    this.selectDevice(this.devices.findIndex((device) => device.steps.length > 0));
+    const first = this.peers[0] ?? this.devices.find((device) => device.steps.windows.size > 0) ?? late[0];
+    this.selectDevice(this.devices.findIndex((device) => (first ? device === first : device.steps.length > 0)));
   }
 
-  /** Stays on the same step, so that devices can be compared. */
-  selectDevice(i) {
-    const index = this.device?.steps.indices[this.position];
+  /** Unless a step's index is given, stays on the same step, so that devices can be compared. */
+  selectDevice(i, index = this.device?.steps.indices[this.position]) {
     this.device = this.devices[i];
     byId("device").selectedIndex = i;
     const { steps } = this.device;
-    const same = steps.indices.indexOf(index);
     this.chart.show(steps);
-    this.selectStep(same >= 0 ? same : steps.typical());
+    this.selectStep(index === undefined ? steps.typical() : steps.nearest(index));
   }
 
   selectStep(i) {
@@ -52,9 +58,9 @@ class Explorer {
     byId("no-timeline").hidden = Boolean(window);
     byId("nearest").hidden = steps.windows.size === 0;
     fill("no-timeline-text", steps.windows.size === 0
-      ? "This report holds no timeline."
+      ? `This report holds no timeline${this.timelines.length > 0 ? " of this device" : ""}.`
       : `This step has no timeline: the page holds the events of ${countOf(steps.windows.size, "step")}.`);
-    if (window) this.timeline.show(this.timelines[steps.timeline], this.device, window);
+    if (window) this.timeline.show(this.timelines, this.device, window, this.peers.filter((peer) => peer !== this.device));
   }
 
   nearestWithTimeline() {
@@ -69,4 +75,4 @@ const data = JSON.parse(byId("data").textContent);
 data.report.devices.forEach((device, i) => { device.steps = new Steps(data.steps[i]); });
 byId("plain").hidden = true;
 document.querySelector("main").hidden = false;
-const explorer = showOverview(data.report) ? new Explorer(data.report, data.timelines) : null;
+const explorer = showOverview(data.report) ? new Explorer(data) : null;

@@ -131,13 +131,31 @@ function showCost({ cost }) {
   fill("price", `At ${money(cost.price_per_hour)} an hour for each GPU.`);
 }
 
+function showOverhead({ overhead }) {
+  byId("overhead-section").hidden = !overhead;
+  if (!overhead) return;
+  const { untraced_step_ns: untraced, traced_step_ns: traced, noise_ns: noise } = overhead;
+  const percent = (time) => `${((100 * time) / Math.max(untraced, 1)).toFixed(1)}%`;
+  const row = (label, text) => make("tr", make("td", label), make("td.number", text));
+  const added = traced - untraced > noise
+    ? `${overhead.lower_bound ? "at least " : ""}${percent(traced - untraced)} ± ${percent(noise)}`
+    : `within the noise of ${percent(noise)}`;
+  fill("overhead",
+    row("An untraced step", duration(untraced)),
+    row("A traced step", duration(traced, untraced)),
+    row(make("b", "Added to a traced step"), added),
+    row("Steps traced", share(overhead.traced_share)));
+  fill("overhead-note", "Measured on this job.",
+    overhead.lower_bound && " The untraced steps ran after CUPTI had been on, which may have slowed them too.");
+}
+
 function showDevices({ devices }, choose) {
   byId("devices-section").hidden = devices.length < 2;
   fill("devices", devices.map((device, i) => {
     const { steady } = device;
     const [largest] = causesBySize((cause) => steady.gaps_ns[cause]);
     return make("tr",
-      make("td.tight", button(deviceTitle(device), () => choose(i))),
+      make("td.tight", button(deviceTitle(device), () => choose(i), `Show ${placeOf(device)}`)),
       make("td", bar(PARTS.map((part) => [part, timeOf(steady, part) / steady.wall_ns]))),
       make("td.number", duration(meanStep([device]).wall)),
       make("td.tight", `computing ${share(steady.compute_ns, steady.wall_ns)}, ${spaced(largest)} ${share(steady.gaps_ns[largest], steady.wall_ns)}`));
@@ -158,5 +176,6 @@ function showOverview(report) {
   showBreakdown(report, step);
   showUtilization(report);
   showCost(report);
+  showOverhead(report);
   return true;
 }

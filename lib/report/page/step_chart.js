@@ -25,6 +25,13 @@ class Steps {
   time(i, part) { return this.numbers[i * Steps.STRIDE + 2 + part] * this.unit; }
   isWarmup(i) { return (this.numbers[i * Steps.STRIDE + 1] & 1) !== 0; }
   isIncomplete(i) { return (this.numbers[i * Steps.STRIDE + 1] & 2) !== 0; }
+  /** Above 1 where a long run's steps were added up. The times here are then their mean. */
+  countOf(i) { return Math.floor(this.numbers[i * Steps.STRIDE + 1] / 4) + 1; }
+  lastIndex(i) { return this.indices[i] + this.countOf(i) - 1; }
+  /** The position of the step with this index, or of the nearest one that is here. */
+  nearest(index) {
+    return d3.scan(d3.range(this.length).map((i) => Math.max(this.indices[i] - index, index - this.lastIndex(i), 0)));
+  }
   windowOf(i) { return this.windows.get(this.indices[i]); }
 
   /** The positions of the steady steps, slowest first; of all steps, if none is steady. */
@@ -46,7 +53,8 @@ class Steps {
 
   title(i) {
     const marks = present([this.isWarmup(i) && "warm-up", this.isIncomplete(i) && "records lost"]);
-    return `Step ${grouped(this.indices[i])}: ${duration(this.walls[i])}${marks.length > 0 ? ` (${marks.join(", ")})` : ""}`;
+    const which = this.countOf(i) > 1 ? `The mean of steps ${grouped(this.indices[i])} to ${grouped(this.lastIndex(i))}` : `Step ${grouped(this.indices[i])}`;
+    return `${which}: ${duration(this.walls[i])}${marks.length > 0 ? ` (${marks.join(", ")})` : ""}`;
   }
 
   /** Each part of the step that took any time, as an element of the given tag. */
@@ -79,7 +87,7 @@ class StepChart extends Plot {
     byId("fit-label").hidden = this.ceiling === this.longest;
 
     const any = (test) => steps.walls.some((_, i) => test(i));
-    const someDrawn = steps.windows.size > 0 && steps.windows.size < steps.count;
+    const someDrawn = steps.windows.size > 0 && (steps.windows.size < steps.length || steps.oneIn > 1);
     fill("legend",
       PARTS.map((name, part) => any((i) => steps.time(i, part) > 0) && make("span", swatch(name), spaced(name))),
       this.ceiling < this.longest && make("span", "▲ off the scale"),
@@ -87,6 +95,8 @@ class StepChart extends Plot {
       someDrawn && make("span", "▬ has a timeline"));
     fill("steps-note", `Click a step to see it below. ${ZOOM_HELP}`,
       steps.length > 200 && " Where steps share a bar, it shows their mean, and a line reaches up to the slowest.",
+      any((i) => steps.countOf(i) > 1) && " In a run this long, neighbouring steps were added up, and count as one here.",
+      steps.oneIn === 1 && any((i) => i > 0 && steps.indices[i] > steps.lastIndex(i - 1) + 1) && " Steps that were not traced are left out.",
       steps.oneIn > 1 && ` This run is so long that the chart holds only the slowest of every ${steps.oneIn} steps.`);
     this.marksTimelines = someDrawn;
     this.setAxis(steps.length, 5, StepChart.BOTTOM + 32);
@@ -114,8 +124,8 @@ class StepChart extends Plot {
       bar.incomplete ||= steps.isIncomplete(i);
       bar.drawn ||= this.marksTimelines && steps.hasTimeline[i] === 1;
       if (steps.isWarmup(i) !== steps.isWarmup(end - 1)) continue;
-      count++;
-      for (let part = 0; part < PARTS.length; part++) bar.means[part] += steps.time(i, part);
+      count += steps.countOf(i);
+      for (let part = 0; part < PARTS.length; part++) bar.means[part] += steps.time(i, part) * steps.countOf(i);
     }
     bar.means = bar.means.map((sum) => sum / count);
     bar.left = Math.round(this.x(first));
@@ -204,7 +214,7 @@ class StepChart extends Plot {
     const bar = this.barAt(x);
     if (!bar) return null;
     const { steps } = this;
-    const range = `${grouped(steps.indices[bar.first])} to ${grouped(steps.indices[bar.end - 1])}`;
+    const range = `${grouped(steps.indices[bar.first])} to ${grouped(steps.lastIndex(bar.end - 1))}`;
     return [
       bar.end - bar.first > 1 && make("p.quiet", `The slowest of steps ${range}`),
       make("p", make("b", steps.title(bar.slowest))),

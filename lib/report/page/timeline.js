@@ -15,6 +15,26 @@ function slicesDuring(row, labels, { start, length }) {
   return slices;
 }
 
+/** Another device's gaps during a window, and its compute between them, as far as the page holds them. */
+function sketchOf(timeline, device, window) {
+  const row = timeline.rows.find((each) => each.kind === "gaps" && each.device === device.device);
+  const gaps = row ? slicesDuring(row, timeline.labels, window) : [];
+  const slices = [];
+  for (const { start, length } of device.steps.windows.values()) {
+    let at = Math.max(start - window.start, 0);
+    const end = Math.min(start + length - window.start, window.length);
+    const computeUntil = (to) => to > at && slices.push({ from: at, to, whole: to - at, kind: "compute", name: "" });
+    for (const gap of at < end ? gaps.filter(({ from }) => from >= at && from < end) : []) {
+      computeUntil(gap.from);
+      slices.push(gap);
+      at = gap.to;
+    }
+    computeUntil(end);
+  }
+  // Where short slices were left out, the time between two gaps need not be compute.
+  return timeline.left_out_ns > 0 ? slices.filter((slice) => slice.isGap) : slices;
+}
+
 /** Deals slices to at most `most` lanes, so that each lies under those that enclose it. */
 function lanesOf(slices, most) {
   const lanes = [];
@@ -46,13 +66,15 @@ function explain(slice) {
 class Timeline extends Plot {
   static MOST_ROWS = 12; // Of streams, and of threads.
   static MOST_GAPS = 5;
+  static MOST_PEERS = 7;
 
   constructor(findings) {
     super("timeline", 0);
     this.findings = findings;
   }
 
-  show(timeline, device, window) {
+  show(timelines, device, window, peers) {
+    const timeline = timelines[device.steps.timeline];
     const rows = timeline.rows
       .filter((row) => row.kind === "thread" || row.device === device.device)
       .map((row) => ({ ...row, slices: slicesDuring(row, timeline.labels, window) }));
@@ -75,9 +97,13 @@ class Timeline extends Plot {
       const lanes = lanesOf(spans.filter((span) => !outer.has(span)), row === threads[0] ? 6 : 3);
       this.addRow(`Host thread ${row.track}${row.name ? ` (${row.name})` : ""}`, [...lanes, ...lanesOf(calls, 1)], 16);
     }
+    const sketches = peers.slice(0, Timeline.MOST_PEERS)
+      .map((peer) => [peer, sketchOf(timelines[peer.steps.timeline], peer, window)]).filter(([, slices]) => slices.length > 0);
+    for (const [peer, slices] of sketches) this.addRow(`Meanwhile, ${deviceTitle(peer)}`, [slices], 16);
     fill("timeline-note", `Point at or click a gap to have it explained. ${ZOOM_HELP}`,
       " Slices too short to draw are summed: the height shows how much of the time they fill.",
       threads.length > 0 && " A thread shows its outer ranges, and under them its CUDA calls.",
+      sketches.length > 0 && " Other ranks are lined up by the ends of their collectives.",
       hidden > 0 && ` The Chrome trace has ${countOf(hidden, "quieter track")} more.`,
       timeline.left_out_ns > 0 && ` This step is so large that slices of up to ${duration(timeline.left_out_ns)} are left out.`);
     this.listGaps(gaps, window.length);

@@ -150,7 +150,7 @@ class Plot {
       this.frame = null;
       const ratio = window.devicePixelRatio;
       const style = getComputedStyle(this.canvas);
-      const names = [...PARTS, "host", "call", "ink", "quiet", "rule", "card", "page", "alert"];
+      const names = [...PARTS, "host", "call", "ink", "quiet", "rule", "card", "page", "alert", "waits", "late"];
       this.colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
       this.patterns = new Map([...tiles].map(([cause, tile]) => [cause, this.context.createPattern(tile.canvas, "repeat")]));
       this.canvas.width = Math.round(this.width * ratio);
