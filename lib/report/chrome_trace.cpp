@@ -153,7 +153,7 @@ class RankDrawer {
     for (const StepReport& step : device.steps) {
       const Nanos start_ns = rank_.origin_ns + step.start_ns;
       const Nanos end_ns = start_ns + step.time.wall_ns;
-      if (start_ns > timeline_.omitted_from_ns && end_ns < timeline_.omitted_to_ns) {
+      if (!timeline_.touches(start_ns, end_ns)) {
         continue;
       }
       std::string shares =
@@ -172,10 +172,12 @@ class RankDrawer {
                                 step.complete ? "" : " (records lost)"),
                     start_ns, end_ns, fmt::format(R"(,"args":{{{}}})", shares));
     }
-    if (timeline_.omitted_to_ns > timeline_.omitted_from_ns) {
-      writer_.slice(writer_.add_track("omitted"), "omitted",
-                    R"("events not kept: the report covers these steps")",
-                    timeline_.omitted_from_ns, timeline_.omitted_to_ns, R"(,"cname":"grey")");
+    if (const std::vector<Period> omitted = timeline_.omitted(); !omitted.empty()) {
+      const Track marks = writer_.add_track("omitted");
+      for (const Period& period : omitted) {
+        writer_.slice(marks, "omitted", R"("events not kept: the report covers these steps")",
+                      period.from_ns, period.to_ns, R"(,"cname":"grey")");
+      }
     }
   }
 

@@ -51,11 +51,8 @@ std::vector<Candidate> steps_with_events(const RankSummary& rank) {
           (window.end_ns - window.start_ns) / std::max<std::int64_t>(device.steps[i].count, 1);
     }
   }
-  const Timeline& timeline = rank.timeline;
   std::erase_if(steps, [&](const Candidate& step) {
-    return timeline.omitted_to_ns > timeline.omitted_from_ns &&
-           step.window.end_ns > timeline.omitted_from_ns &&
-           step.window.start_ns < timeline.omitted_to_ns;
+    return !rank.timeline.covers(step.window.start_ns, step.window.end_ns);
   });
   return steps;
 }

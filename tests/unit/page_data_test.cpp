@@ -51,6 +51,8 @@ TEST_CASE("A step that lacks some of its events has no timeline") {
   rank.timeline.omitted_from_ns = 150;
   rank.timeline.omitted_to_ns = 400;
   CHECK(choose_timelines({}, {&rank, 1}).at(0).steps == std::vector<std::size_t>{0, 4, 5});
+  rank.timeline.islands = {{190, 350}};
+  CHECK(choose_timelines({}, {&rank, 1}).at(0).steps == std::vector<std::size_t>{0, 2, 4, 5});
 }
 
 TEST_CASE("Of too many steps, the slowest has a timeline") {

@@ -58,7 +58,7 @@ class Explorer {
     byId("no-timeline").hidden = Boolean(window);
     byId("nearest").hidden = steps.windows.size === 0;
     fill("no-timeline-text", steps.windows.size === 0
-      ? `This report holds no timeline${this.timelines.length > 0 ? " of this device" : ""}.`
+      ? `This report holds no timeline${this.devices.some((device) => device.steps.windows.size > 0) ? " of this device" : ""}.`
       : `This step has no timeline: the page holds the events of ${countOf(steps.windows.size, "step")}.`);
     if (window) this.timeline.show(this.timelines, this.device, window, this.peers.filter((peer) => peer !== this.device));
   }
