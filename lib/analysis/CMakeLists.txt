@@ -5,5 +5,7 @@ whyidle_library(analysis
   step_finder.cpp step_log.cpp step_rules.cpp timeline.cpp utilization.cpp work_profile.cpp
   join.cpp findings/case.cpp findings/host.cpp findings/judge.cpp findings/loader.cpp
   findings/other_gaps.cpp findings/transfers.cpp findings/waste.cpp
-  ranks/collective_log.cpp ranks/collective_namer.cpp)
+  ranks/collective_log.cpp ranks/collective_namer.cpp ranks/blame.cpp ranks/channels.cpp
+  ranks/groups.cpp ranks/matching.cpp ranks/roster.cpp ranks/split.cpp ranks/stragglers.cpp
+  findings/collectives.cpp findings/late_ranks.cpp)
 target_link_libraries(whyidle_analysis PUBLIC whyidle_events)

@@ -23,7 +23,7 @@ static_assert(kLeastFreedom + kStudentT.size() - 1 == 2 * (kMostBatches - 1));
 using Part = std::function<std::int64_t(const Breakdown&)>;
 
 std::size_t count_steady(const DeviceReport& device) {
-  return static_cast<std::size_t>(std::ranges::count(device.steps, false, &StepReport::warmup));
+  return static_cast<std::size_t>(device.step_count());
 }
 
 ComparedRun describe(const Report& report) {
@@ -63,9 +63,9 @@ Estimate estimate(const Report& report, std::size_t steps, const Part& part) {
       }
       for (Batch* batch : {&batches[seen * batches.size() / own_steps], &all}) {
         batch->sum_ns += static_cast<double>(part(step.time));
-        ++batch->count;
+        batch->count += static_cast<double>(step.count);
       }
-      ++seen;
+      seen += static_cast<std::size_t>(step.count);
     }
   }
   if (all.count == 0) {

@@ -12,9 +12,7 @@ namespace whyidle {
 namespace {
 
 double steady_steps_per_second(const DeviceReport& device) {
-  return ratio(std::ranges::count(device.steps, false, &StepReport::warmup),
-               device.steady.wall_ns) *
-         kSecond;
+  return ratio(device.step_count(), device.steady.wall_ns) * kSecond;
 }
 
 void add_cost(Report& report, const Breakdown& total, double price_per_hour, bool serves_requests) {

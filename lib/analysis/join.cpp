@@ -25,7 +25,7 @@ void append(DeviceReport& device, const DeviceReport& later) {
                            : figure.value + (weight * (other.value - figure.value));
     figure.basis = std::min(figure.basis, other.basis);
   }
-  const std::int64_t first_index = device.steps.back().index + 1;
+  const std::int64_t first_index = device.steps.back().index + device.steps.back().count;
   for (StepReport step : later.steps) {
     step.index += first_index;
     device.steps.push_back(step);

@@ -5,9 +5,58 @@
 #include "analysis/economics.hpp"
 #include "analysis/findings/judge.hpp"
 #include "analysis/join.hpp"
+#include "analysis/ranks/groups.hpp"
+#include "analysis/ranks/split.hpp"
+#include "analysis/ranks/stragglers.hpp"
+#include "analysis/utilization.hpp"
 #include "events/recording.hpp"
 
 namespace whyidle {
+namespace {
+
+/// Copies the members' devices, with their steps on one clock that starts with the earliest.
+std::vector<DeviceReport> line_up_devices(const Roster& roster, const Matching& matching,
+                                          Nanos origin_ns) {
+  Nanos earliest_ns = kNever;
+  for (std::size_t i = 0; i < roster.members.size(); ++i) {
+    earliest_ns =
+        std::min(earliest_ns, roster.members[i].summary->origin_ns + matching.offsets_ns[i]);
+  }
+  std::vector<DeviceReport> devices;
+  for (std::size_t i = 0; i < roster.members.size(); ++i) {
+    DeviceReport& device = devices.emplace_back(*roster.members[i].device);
+    device.clock_offset_ns = matching.offsets_ns[i] + (origin_ns - earliest_ns);
+    for (StepReport& step : device.steps) {
+      step.start_ns += roster.members[i].summary->origin_ns + device.clock_offset_ns - origin_ns;
+    }
+  }
+  return devices;
+}
+
+/// Fills in the devices and all that concerns several of them. Returns each one's account.
+std::vector<Account> relate_ranks(std::span<const RankSummary> ranks, Report& report) {
+  const Roster roster = call_roll(ranks);
+  const Matching matching = match_collectives(roster);
+  report.devices = line_up_devices(roster, matching, common_origin(ranks));
+  split_steps(roster, matching, report.devices);
+  std::vector<Account> accounts = assign_blame(roster, matching, report.devices);
+  report.stragglers = name_stragglers(accounts, report.devices);
+  report.collectives = group_collectives(roster, matching);
+
+  report.partial = roster.partial;
+  report.warnings = roster.warnings;
+  for (const Warning& warning : doubts_of(roster, matching)) {
+    report.partial |= warning.code == kUnrelatedRanks;
+    report.warnings.push_back(warning);
+  }
+  return accounts;
+}
+
+double share_of(const Overhead& overhead) {
+  return ratio(overhead.traced_step_ns, overhead.untraced_step_ns);
+}
+
+}  // namespace
 
 Nanos common_origin(std::span<const RankSummary> ranks) {
   Nanos origin_ns = kNever;
@@ -19,23 +68,33 @@ Nanos common_origin(std::span<const RankSummary> ranks) {
 
 Report merge(std::span<const RankSummary> ranks, const Options& options) {
   Report report;
-  const Nanos origin_ns = common_origin(ranks);
+  const std::vector<Account> accounts = relate_ranks(ranks, report);
   for (const RankSummary& rank : ranks) {
     report.partial |= rank.partial;
     for (const Warning& warning : rank.warnings) {
       add_warning(report.warnings, warning);
     }
-    for (const DeviceReport& device : rank.devices) {
-      for (StepReport& step : report.devices.emplace_back(device).steps) {
-        step.start_ns += rank.origin_ns - origin_ns;
-      }
+    if (rank.overhead &&
+        (!report.overhead || share_of(*rank.overhead) > share_of(*report.overhead))) {
+      report.overhead = rank.overhead;
     }
   }
   join_recordings(report.devices);
   const Workload* const workload = find_workload(options.workload);
-  judge(report, ranks, workload != nullptr && workload->serves_requests);
+  judge(report, ranks, accounts, workload != nullptr && workload->serves_requests);
   add_economics(report, options);
   return report;
+}
+
+void split_drawn_gaps(std::span<RankSummary> ranks) {
+  const Roster roster = call_roll(ranks);
+  const Matching matching = match_collectives(roster);
+  for (std::size_t i = 0; i < roster.members.size(); ++i) {
+    if (const Member& member = roster.members[i]; member.collectives != nullptr) {
+      split_gaps(member, matching.exchanges_ns[i],
+                 ranks[static_cast<std::size_t>(member.summary - ranks.data())].timeline);
+    }
+  }
 }
 
 }  // namespace whyidle

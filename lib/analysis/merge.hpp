@@ -8,10 +8,13 @@
 
 namespace whyidle {
 
-/// The origin of the report that merges `ranks`, on their own clock.
+/// The origin of the report that merges `ranks`, on a device's clock plus its `clock_offset_ns`.
 Nanos common_origin(std::span<const RankSummary> ranks);
 
 /// One report, with its verdict and findings, from the summaries of a job's processes.
 Report merge(std::span<const RankSummary> ranks, const Options& options = {});
+
+/// Tells `peer_wait` from `exchange` in the timelines, as merge() does in the steps.
+void split_drawn_gaps(std::span<RankSummary> ranks);
 
 }  // namespace whyidle

@@ -16,6 +16,7 @@ struct Result::Timelines {
 
 inline Result make_result(std::vector<RankSummary> ranks, const Options& options) {
   Report report = merge(ranks, options);
+  split_drawn_gaps(ranks);
   return {std::move(report),
           std::make_shared<Result::Timelines>(Result::Timelines{std::move(ranks)})};
 }

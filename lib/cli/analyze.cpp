@@ -63,10 +63,13 @@ int analyze(const Request& request) {
   check_outputs(request);
   const bool draws = !request.html.empty() || !request.chrome_trace.empty();
   const Options options = request.flags.choose();
-  const std::vector<RankSummary> ranks =
+  std::vector<RankSummary> ranks =
       analyze_paths({request.paths.begin(), request.paths.end()}, options,
                     {.timeline_limit = draws ? kImportTimelineLimit : 0});
   const Report report = merge(ranks, options);
+  if (draws) {
+    split_drawn_gaps(ranks);
+  }
 
   const std::string summary = format_summary(report);
   if (request.json == "-" || request.html == "-" || request.chrome_trace == "-") {

@@ -37,7 +37,9 @@ Json json_of(const StepReport& step) {
                              {"start_ns", step.start_ns},
                              {"source", name_of(step.source)},
                              {"warmup", step.warmup},
-                             {"complete", step.complete}});
+                             {"complete", step.complete},
+                             {"count", step.count},
+                             {"caused_wait_ns", step.caused_wait_ns}});
 }
 
 Json json_of(const GapSite& site) {
@@ -104,6 +106,35 @@ Json json_of(const WorkloadCheck& workload) {
           {"headroom", workload.headroom}};
 }
 
+Json json_of(const Straggler& straggler) {
+  return {{"rank", straggler.rank},
+          {"device", straggler.device},
+          {"caused_wait_ns", straggler.caused_wait_ns},
+          {"cause", straggler.cause},
+          {"reason", straggler.reason},
+          {"waiting_ranks", straggler.waiting_ranks},
+          {"late_steps", straggler.late_steps},
+          {"standing", straggler.standing}};
+}
+
+Json json_of(const CollectiveGroup& group) {
+  return {{"operation", group.operation},
+          {"ranks", group.ranks},
+          {"count", group.count},
+          {"matched", group.matched},
+          {"duration_ns", group.duration_ns},
+          {"exposed_ns", group.exposed_ns},
+          {"bus_bytes_per_second", or_null(group.bus_bytes_per_second)}};
+}
+
+Json json_of(const Overhead& overhead) {
+  return {{"untraced_step_ns", overhead.untraced_step_ns},
+          {"traced_step_ns", overhead.traced_step_ns},
+          {"noise_ns", overhead.noise_ns},
+          {"lower_bound", overhead.lower_bound},
+          {"traced_share", overhead.traced_share}};
+}
+
 Json json_of(const Warning& warning) {
   return {{"code", warning.code}, {"count", warning.count}, {"text", warning.text}};
 }
@@ -163,6 +194,8 @@ void write_device(Writer& writer, const DeviceReport& device, JsonSteps steps) {
   writer.write("rank", device.rank);
   writer.write("device", device.device);
   writer.write("name", device.name);
+  writer.write("host", device.host);
+  writer.write("clock_offset_ns", device.clock_offset_ns);
   writer.write("step_source", name_of(device.step_source));
   writer.write("visibility", visibility);
   writer.write("utilization", json_of(device.utilization));
@@ -190,7 +223,9 @@ void write_json(std::ostream& out, const Report& report, JsonSteps steps) {
   writer.write("workload", report.workload ? json_of(*report.workload) : Json());
   writer.write("samples_per_second", or_null(report.samples_per_second));
   writer.write("tokens_per_second", or_null(report.tokens_per_second));
-  writer.write("stragglers", Json::array());  // Collectives are not matched across ranks.
+  writer.write("overhead", report.overhead ? json_of(*report.overhead) : Json());
+  writer.write_array("stragglers", report.stragglers);
+  writer.write_array("collectives", report.collectives);
   writer.write_array("warnings", report.warnings);
   writer.open("devices", '[');
   for (const DeviceReport& device : report.devices) {

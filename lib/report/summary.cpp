@@ -10,6 +10,7 @@
 #include "analysis/median.hpp"
 #include "events/text.hpp"
 #include "report/summary_figures.hpp"
+#include "report/summary_ranks.hpp"
 #include "report/wording.hpp"
 
 namespace whyidle {
@@ -17,7 +18,6 @@ namespace {
 
 constexpr int kBarWidth = 26;
 constexpr std::size_t kMostFindings = 3;
-constexpr std::size_t kMostDevices = 8;
 constexpr std::size_t kMostWarnings = 5;
 constexpr std::size_t kLongestLocation = 90;
 /// A steady step this many times the median is called out.
@@ -26,10 +26,6 @@ constexpr std::int64_t kSlowFactor = 2;
 template <typename... Args>
 void add(std::string& out, fmt::format_string<Args...> format, Args&&... args) {
   fmt::format_to(std::back_inserter(out), format, std::forward<Args>(args)...);
-}
-
-Cause largest_cause(const Breakdown& time) {
-  return std::ranges::max(kCauses, {}, [&](Cause cause) { return time.gap_ns(cause); });
 }
 
 /// All the devices together. Times are sums; divide by `steady_steps` for the mean step.
@@ -41,8 +37,8 @@ struct Totals {
   explicit Totals(const Report& report) {
     for (const DeviceReport& device : report.devices) {
       steady += device.steady;
-      steady_steps += std::ranges::count(device.steps, false, &StepReport::warmup);
-      lead = lead == nullptr || device.steps.size() > lead->steps.size() ? &device : lead;
+      steady_steps += device.step_count();
+      lead = lead == nullptr || device.step_count() > lead->step_count() ? &device : lead;
     }
   }
 
@@ -60,7 +56,7 @@ std::string hardware_of(const Report& report) {
 
 void add_headline(std::string& out, const Report& report, const Totals& totals) {
   const std::string time = format_duration(totals.step_ns());
-  const auto steps = std::ranges::count(totals.lead->steps, false, &StepReport::warmup);
+  const auto steps = totals.lead->step_count();
   add(out, "{}{} · {} · computing {} of the time\n\n", report.partial ? "PARTIAL · " : "",
       hardware_of(report),
       totals.lead->step_source == StepSource::whole_trace
@@ -103,24 +99,6 @@ void add_bars(std::string& out, const Report& report, const Totals& totals) {
     } else if (devices_with(Visibility::not_observed) == std::ssize(report.devices)) {
       add(out, "  {:<12} not observed\n", label_of(cause));
     }
-  }
-}
-
-void add_devices(std::string& out, const Report& report) {
-  if (report.devices.size() < 2) {
-    return;
-  }
-  out += '\n';
-  for (std::size_t i = 0; i < std::min(report.devices.size(), kMostDevices); ++i) {
-    const DeviceReport& device = report.devices[i];
-    const Breakdown& time = device.steady;
-    const Cause cause = largest_cause(time);
-    add(out, "  rank {} GPU {}  computing {:>4}, {} {}\n", device.rank, device.device,
-        format_share(time.compute_ns, time.wall_ns), label_of(cause),
-        format_share(time.gap_ns(cause), time.wall_ns));
-  }
-  if (report.devices.size() > kMostDevices) {
-    add(out, "  and {} more in the JSON report\n", report.devices.size() - kMostDevices);
   }
 }
 
@@ -167,7 +145,7 @@ void add_findings(std::string& out, const Report& report, const Totals& totals) 
 }
 
 std::string note_on_warmup(const DeviceReport& device) {
-  const auto count = std::ranges::count(device.steps, true, &StepReport::warmup);
+  const auto count = device.step_count(true);
   return count == 0 ? ""
                     : fmt::format("Warm-up, not counted above: {}, {}.\n", count_of(count, "step"),
                                   format_duration(device.total.wall_ns - device.steady.wall_ns));
@@ -177,16 +155,16 @@ std::string note_on_slow_steps(const DeviceReport& device) {
   std::vector<std::int64_t> walls_ns;
   for (const StepReport& step : device.steps) {
     if (!step.warmup) {
-      walls_ns.push_back(step.time.wall_ns);
+      walls_ns.push_back(step.time.wall_ns / step.count);
     }
   }
   const std::int64_t usual_ns = median(walls_ns);
   Breakdown slow;
   std::int64_t count = 0;
   for (const StepReport& step : device.steps) {
-    if (!step.warmup && step.time.wall_ns / kSlowFactor > usual_ns) {
+    if (!step.warmup && step.time.wall_ns / step.count / kSlowFactor > usual_ns) {
       slow += step.time;
-      ++count;
+      count += step.count;
     }
   }
   if (count == 0) {
@@ -224,9 +202,9 @@ std::string format_summary(const Report& report) {
   }
   add_headline(out, report, totals);
   add_bars(out, report, totals);
-  add_devices(out, report);
+  out += describe_ranks(report);
   add_findings(out, report, totals);
-  out += '\n' + describe_figures(report);
+  out += '\n' + describe_collectives(report) + describe_figures(report);
   add_notes(out, report, totals.lead);
   return out;
 }

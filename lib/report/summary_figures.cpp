@@ -116,6 +116,30 @@ std::string describe_throughput(const Report& report) {
   return rates.empty() ? "" : fmt::format("Throughput: {} a second.\n", fmt::join(rates, " and "));
 }
 
+/// Tracing costs the host, so what it adds to a step shows as gaps in launching.
+std::string describe_overhead(const Report& report, const Overhead& overhead) {
+  Breakdown steady;
+  std::int64_t steps = 0;
+  for (const DeviceReport& device : report.devices) {
+    steady += device.steady;
+    steps += device.step_count();
+  }
+  const Nanos launch_ns = steady.gap_ns(Cause::host_launch) / std::max<std::int64_t>(steps, 1);
+  const Nanos added_ns = std::max<Nanos>(overhead.traced_step_ns - overhead.untraced_step_ns, 0);
+  const double percent = 100 * ratio(added_ns, overhead.untraced_step_ns);
+  std::string text = fmt::format("Tracing adds {}{:.1f}% (± {:.1f}) to a traced step",
+                                 overhead.lower_bound ? "at least " : "", percent,
+                                 100 * ratio(overhead.noise_ns, overhead.untraced_step_ns));
+  if (overhead.traced_share < 1) {
+    text += fmt::format(", and {:.2f}% to the run", percent * overhead.traced_share);
+  }
+  if (const Nanos ours_ns = std::min(added_ns + overhead.noise_ns, launch_ns); ours_ns > 0) {
+    text += fmt::format(". {} of the {} of host launch may be ours",
+                        format_duration(ours_ns, launch_ns), format_duration(launch_ns));
+  }
+  return text + ".\n";
+}
+
 }  // namespace
 
 std::string describe_prediction(const Report& report, const Finding& finding) {
@@ -135,7 +159,8 @@ std::string describe_prediction(const Report& report, const Finding& finding) {
 std::string describe_figures(const Report& report) {
   return describe_floor(report.replay) + describe_utilization(report) +
          describe_throughput(report) + (report.cost ? describe_cost(*report.cost) : "") +
-         (report.workload ? describe_workload(*report.workload) : "");
+         (report.workload ? describe_workload(*report.workload) : "") +
+         (report.overhead ? describe_overhead(report, *report.overhead) : "");
 }
 
 }  // namespace whyidle

@@ -16,11 +16,11 @@ void JobBuilder::call(EventKind kind, Nanos duration_ns) {
 }
 
 Event& JobBuilder::add_operation(Nanos duration_ns, EventKind kind, std::string_view name) {
-  Nanos& stream_end_ns = stream_ends_ns_[{device, stream}];
-  const Nanos start_ns = std::max(now_ns, stream_end_ns);
-  stream_end_ns = start_ns + duration_ns;
+  Nanos& free_ns = stream_end_ns(stream);
+  const Nanos start_ns = std::max(now_ns, free_ns);
+  free_ns = start_ns + duration_ns;
   return events.emplace_back(Event{.start_ns = start_ns,
-                                   .end_ns = stream_end_ns,
+                                   .end_ns = free_ns,
                                    .id = last_id_,
                                    .name = recording.names.intern(name),
                                    .track = stream,

@@ -36,6 +36,9 @@ class JobBuilder {
   void sync();
   void sleep(Nanos duration_ns) { now_ns += duration_ns; }
 
+  /// When a stream of the current device is free.
+  Nanos& stream_end_ns(std::uint32_t which) { return stream_ends_ns_[{device, which}]; }
+
   /// Adds a span from `start_ns` until now.
   Event& close(EventKind kind, Nanos start_ns, std::string_view name = "");
   /// Spends `duration_ns` in a span.

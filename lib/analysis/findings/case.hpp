@@ -12,12 +12,16 @@ namespace whyidle {
 
 /// What the rules know of a job: its steady steps, summed over its devices.
 struct Case {
-  Breakdown time;  ///< With the reasons that share a remedy added together.
+  /// With the reasons that share a remedy added together, and with waits for a late rank under the
+  /// reason for which it was late.
+  Breakdown time;
   Evidence evidence;
   std::int64_t device_steps = 0;
   std::int64_t process_steps = 0;
-  Nanos held_between_ns = 0;  ///< Idle in stretches of minutes.
-  Nanos held_ns = 0;          ///< By one device, from the recording's start to its end.
+  Nanos held_between_ns = 0;         ///< Idle in stretches of minutes.
+  Nanos held_ns = 0;                 ///< By one device, from the recording's start to its end.
+  Nanos exposed_collectives_ns = 0;  ///< Before any of it was charged to late ranks' gaps.
+  bool waits_for_compute = false;    ///< Late ranks compute longer, more than they are unexplained.
   bool trusts_replay = false;
 
   [[nodiscard]] Nanos step_ns() const { return time.wall_ns / device_steps; }
@@ -52,6 +56,7 @@ std::optional<std::int64_t> setting(std::string_view span_name, std::string_view
 void find_loader_waits(const Case& job, std::vector<Finding>& findings);
 void find_host_delays(const Case& job, std::vector<Finding>& findings);
 void find_transfers(const Case& job, std::vector<Finding>& findings);
+void find_collective_waits(const Case& job, std::vector<Finding>& findings);
 void find_other_gaps(const Case& job, std::vector<Finding>& findings);
 void find_wasteful_kernels(const Case& job, std::vector<Finding>& findings);
 void find_unused_time(const Case& job, std::vector<Finding>& findings);

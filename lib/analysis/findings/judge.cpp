@@ -6,15 +6,17 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "analysis/findings/case.hpp"
+#include "analysis/findings/late_ranks.hpp"
 #include "analysis/utilization.hpp"
 
 namespace whyidle {
 namespace {
 
 constexpr std::array kGapRules{find_loader_waits, find_host_delays, find_transfers,
-                               find_other_gaps};
+                               find_collective_waits, find_other_gaps};
 
 // Shares of the steady time.
 constexpr double kHealthyGaps = 0.05;
@@ -44,13 +46,14 @@ void fold_by_remedy(Breakdown& time) {
 void add_rank(Case& job, const RankSummary& rank) {
   std::int64_t most_steps = 0;
   for (const DeviceReport& device : rank.devices) {
-    const std::int64_t steps = std::ranges::count(device.steps, false, &StepReport::warmup);
+    const std::int64_t steps = device.step_count();
     Nanos paused_ns = 0;
     for (const StepReport& step : device.steps) {
       const Nanos host_ns = step.time.gap_ns(Reason::host_code);
-      paused_ns += !step.warmup && host_ns >= kLongPause ? host_ns : 0;
+      paused_ns += !step.warmup && host_ns / step.count >= kLongPause ? host_ns : 0;
     }
     job.time += device.steady;
+    job.exposed_collectives_ns += device.steady.gap_ns(Cause::collective);
     job.device_steps += steps;
     job.held_between_ns = std::max(job.held_between_ns, paused_ns);
     job.held_ns = std::max(job.held_ns, rank.evidence.held_ns);
@@ -77,10 +80,12 @@ Replay check_replay(Case& job) {
 }
 
 /// The place where most of a finding's time arose, if one holds a fair part of it.
-std::string main_location(const Report& report, const Finding& finding, const Case& job) {
+std::string main_location(std::span<const DeviceReport> devices, const Finding& finding) {
   std::map<std::string_view, Nanos> gaps_ns;
   const bool is_copy = finding.cause == name_of(Cause::transfer);
-  for (const DeviceReport& device : report.devices) {
+  Breakdown own;  // Other ranks' waiting has no place in the program.
+  for (const DeviceReport& device : devices) {
+    own += device.steady;
     for (const GapSite& site : device.sites) {
       if (name_of(site.reason) == finding.reason || (is_copy && site.reason == Reason::staging)) {
         gaps_ns[site.location] += site.gap_ns;
@@ -89,8 +94,10 @@ std::string main_location(const Report& report, const Finding& finding, const Ca
   }
   const auto largest =
       std::ranges::max_element(gaps_ns, {}, [](const auto& site) { return site.second; });
-  const bool fair =
-      largest != gaps_ns.end() && largest->second / job.device_steps >= finding.step_gap_ns / 4;
+  fold_by_remedy(own);
+  const auto* const info = std::ranges::find(kReasons, finding.reason, &ReasonInfo::name);
+  const bool fair = largest != gaps_ns.end() && info != kReasons.end() &&
+                    largest->second >= own.gap_ns(info->reason) / 4;
   return fair ? std::string(largest->first) : "";
 }
 
@@ -164,9 +171,75 @@ std::vector<Finding> findings_on(const Case& job, const Verdict& verdict) {
   return findings;
 }
 
+/// Advice on a standing straggler's gaps must fit that rank, and not the mean of all.
+void advise_straggler(Finding& finding, const Straggler& straggler,
+                      std::span<const RankSummary> ranks, const Case& job) {
+  Case own{.trusts_replay = job.trusts_replay};
+  for (const RankSummary& rank : ranks) {
+    if (!rank.devices.empty() && rank.devices.front().rank == straggler.rank) {
+      add_rank(own, rank);
+    }
+  }
+  if (own.time.wall_ns == 0) {
+    return;
+  }
+  own.evidence.tally.replayed = job.evidence.tally.replayed;
+  fold_by_remedy(own.time);
+  std::vector<Finding> findings;
+  for (const auto rule : kGapRules) {
+    rule(own, findings);
+  }
+  const auto same = std::ranges::find(findings, finding.reason, &Finding::reason);
+  if (same == findings.end() || finding.cause == name_of(Cause::collective)) {
+    return;
+  }
+  finding.evidence = same->evidence;
+  finding.fix = same->fix;
+  finding.at_best = same->at_best && same->predicted_step_ns;
+  if (same->predicted_step_ns) {
+    finding.predicted_step_ns = std::llround(static_cast<double>(job.step_ns()) *
+                                             ratio(*same->predicted_step_ns, own.step_ns()));
+  }
+}
+
+/// The finding on what delayed a straggler.
+Finding* finding_for(const Straggler& straggler, std::vector<Finding>& findings) {
+  const bool is_gap = straggler.cause != "compute" && straggler.reason != "unseen";
+  const std::string_view reason = is_gap ? straggler.reason : name_of(Reason::peer_wait);
+  auto found = std::ranges::find(findings, reason, &Finding::reason);
+  if (found == findings.end() && is_gap) {  // Its reason was folded into another.
+    found = std::ranges::find(findings, straggler.cause, &Finding::cause);
+  }
+  return found != findings.end() ? &*found : nullptr;
+}
+
+/// Says in each finding which rank it is that the others wait for.
+void point_at_stragglers(Report& report, std::span<const RankSummary> ranks, const Case& job) {
+  std::set<const Finding*> done;
+  for (const Straggler& straggler : report.stragglers) {
+    Finding* const finding = finding_for(straggler, report.findings);
+    if (finding == nullptr || !done.insert(finding).second) {
+      continue;
+    }
+    const std::string who = describe_straggler(report, straggler);
+    if (straggler.standing &&
+        straggler.caused_wait_ns / job.device_steps >= finding->step_gap_ns / 4) {
+      advise_straggler(*finding, straggler, ranks, job);
+      finding->text = who;
+    } else if (straggler.standing || !report.stragglers.front().standing) {
+      finding->evidence +=
+          fmt::format("{}{}{}", finding->evidence.empty() ? "" : " ",
+                      straggler.standing ? "" : "Ranks take turns being late: ", who);
+    }
+  }
+  std::ranges::stable_sort(report.findings, std::greater(),
+                           [&](const Finding& finding) { return gain_of(finding, job); });
+}
+
 }  // namespace
 
-void judge(Report& report, std::span<const RankSummary> ranks, bool serves_requests) {
+void judge(Report& report, std::span<const RankSummary> ranks, std::span<const Account> accounts,
+           bool serves_requests) {
   Case job;
   for (const RankSummary& rank : ranks) {
     add_rank(job, rank);
@@ -175,7 +248,15 @@ void judge(Report& report, std::span<const RankSummary> ranks, bool serves_reque
     report.verdict.text = "No work on a GPU was recorded.";
     return;
   }
+  job.time = {};
+  for (const DeviceReport& device : report.devices) {
+    job.time += device.steady;  // These have their collectives split.
+  }
+  if (job.time.gap_ns(Cause::collective) > job.time.gap_ns(Reason::unsplit)) {
+    couple_replays(job, ranks, accounts);
+  }
   report.replay = check_replay(job);
+  charge_waits(job, accounts);
   fold_by_remedy(job.time);
   for (const ReasonInfo& info : kReasons) {
     if (serves_requests && is_headroom(info.reason)) {
@@ -185,8 +266,9 @@ void judge(Report& report, std::span<const RankSummary> ranks, bool serves_reque
 
   report.verdict = verdict_on(job);
   report.findings = findings_on(job, report.verdict);
+  point_at_stragglers(report, ranks, job);
   for (Finding& finding : report.findings) {
-    finding.location = main_location(report, finding, job);
+    finding.location = main_location(report.devices, finding);
     if (is_on(finding, report.verdict.reason)) {
       report.verdict.text = finding.text;
     }

@@ -3,13 +3,16 @@
 #include <span>
 
 #include "analysis/rank_summary.hpp"
+#include "analysis/ranks/blame.hpp"
 #include "whyidle/report.hpp"
 
 namespace whyidle {
 
 /// Sets the verdict, the findings and the replay's figures, from the report's devices and the
-/// ranks' evidence. With `serves_requests`, time spent waiting for input is no fault.
-void judge(Report& report, std::span<const RankSummary> ranks, bool serves_requests);
+/// ranks' evidence. `accounts` follow the ranks' devices. With `serves_requests`, time spent
+/// waiting for input is no fault.
+void judge(Report& report, std::span<const RankSummary> ranks, std::span<const Account> accounts,
+           bool serves_requests);
 
 /// Whether a job that serves requests is, for this reason, merely waiting for the next.
 constexpr bool is_headroom(Reason reason) {

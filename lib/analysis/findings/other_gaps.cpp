@@ -28,23 +28,6 @@ Finding saves(const Case& job) {
   return finding;
 }
 
-Finding collectives(const Case& job) {
-  Finding finding = job.finding(Reason::unsplit, Fix::collectives,
-                                "The GPU sits in collectives that overlap no compute.");
-  const Nanos total_ns = job.count(Count::collective_ns);
-  finding.evidence = fmt::format(
-      "{}; compute hides {} of their time.",
-      Case::rate(job.count(Count::collectives), job.device_steps, "collective"),
-      format_share(std::max<Nanos>(total_ns - job.time.gap_ns(Cause::collective), 0), total_ns));
-  finding.fix = job.count(Count::optimizer_steps) > 0
-                    ? "Look for a late rank. If there is none, overlap more, or accumulate "
-                      "gradients under no_sync()."
-                    : "Look for a late rank. If there is none, overlap them with compute, or do "
-                      "more work for each.";
-  finding.at_best = true;
-  return finding;
-}
-
 /// Reasons about which there is nothing to measure or predict.
 struct Plain {
   Reason reason;
@@ -76,9 +59,6 @@ void find_other_gaps(const Case& job, std::vector<Finding>& findings) {
     findings.back().fix = "Load once, before the loop.";
   } else if (job.time.gap_ns(Reason::save) > 0) {
     findings.push_back(saves(job));
-  }
-  if (job.time.gap_ns(Reason::unsplit) > 0) {
-    findings.push_back(collectives(job));
   }
   for (const Plain& plain : kPlain) {
     if (job.time.gap_ns(plain.reason) > 0) {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "analysis/findings/case.hpp"
+#include "analysis/ranks/blame.hpp"
+
+// What waiting for other ranks changes in a job's case. `accounts` follow the devices of `ranks`.
+namespace whyidle {
+
+/// Moves waiting that a late rank's gaps caused from `peer_wait` to the reasons of those gaps.
+void charge_waits(Case& job, std::span<const Account> accounts);
+
+/// Each rank's replay knows nothing of the others. Under a fix a rank also loses the waits that the
+/// fix ends elsewhere, and the job then runs at the pace of its slowest rank.
+void couple_replays(Case& job, std::span<const RankSummary> ranks,
+                    std::span<const Account> accounts);
+
+/// "7 ranks wait 41.0 ms a step for rank 3, whose DataLoader is slow."
+std::string describe_straggler(const Report& report, const Straggler& straggler);
+
+}  // namespace whyidle

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/ranks/blame.hpp"
+
+namespace whyidle {
+
+/// The devices that others wait for, worst first. None if there is little waiting.
+std::vector<Straggler> name_stragglers(const std::vector<Account>& accounts,
+                                       const std::vector<DeviceReport>& devices);
+
+}  // namespace whyidle
