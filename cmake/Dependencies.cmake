@@ -25,6 +25,26 @@ endif()
 find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 
+# SQLite is linked in where it can be. A wheel then needs none, and brings no copy that Python's own
+# sqlite3 module could end up with.
+find_path(WHYIDLE_SQLITE_INCLUDE_DIR sqlite3.h)
+find_library(WHYIDLE_SQLITE_LIBRARY NAMES libsqlite3.a sqlite3)
+if(WHYIDLE_SQLITE_INCLUDE_DIR AND WHYIDLE_SQLITE_LIBRARY)
+  add_library(whyidle_sqlite UNKNOWN IMPORTED)
+  set_target_properties(whyidle_sqlite PROPERTIES IMPORTED_LOCATION "${WHYIDLE_SQLITE_LIBRARY}")
+else()
+  message(STATUS "whyidle: SQLite is not installed; fetching 3.50.4")
+  FetchContent_Declare(sqlite URL "https://www.sqlite.org/2025/sqlite-amalgamation-3500400.zip"
+    DOWNLOAD_EXTRACT_TIMESTAMP ON)
+  FetchContent_MakeAvailable(sqlite)
+  enable_language(C)
+  add_library(whyidle_sqlite STATIC "${sqlite_SOURCE_DIR}/sqlite3.c")
+  target_compile_options(whyidle_sqlite PRIVATE -w -fvisibility=hidden)
+  set(WHYIDLE_SQLITE_INCLUDE_DIR "${sqlite_SOURCE_DIR}")
+endif()
+target_include_directories(whyidle_sqlite SYSTEM INTERFACE "${WHYIDLE_SQLITE_INCLUDE_DIR}")
+target_link_libraries(whyidle_sqlite INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
 if(WHYIDLE_PYTHON)
   find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir

@@ -1,5 +1,5 @@
 # whyidle._native, and an importable package in python/ for working on it.
-add_library(whyidle_native MODULE module.cpp)
+add_library(whyidle_native MODULE loading.cpp module.cpp)
 set(package "${PROJECT_BINARY_DIR}/python/whyidle")
 set_target_properties(whyidle_native PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX ".${Python_SOABI}.so" LIBRARY_OUTPUT_DIRECTORY "${package}")

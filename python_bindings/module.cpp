@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "import/load.hpp"
 #include "import/stored_report.hpp"
+#include "python_bindings/loading.hpp"
 #include "report/summary_figures.hpp"
 #include "whyidle/whyidle.hpp"
 
@@ -115,12 +115,6 @@ void define_results(py::module_& module) {
           "write_chrome_trace",
           [](const Result& result, const std::string& path) { result.write_chrome_trace(path); },
           WithoutGil());
-  module.def(
-      "load",
-      [](const std::vector<std::string>& paths, const Options& options) {
-        return load({paths.begin(), paths.end()}, options);
-      },
-      WithoutGil());
   module.def("is_stored_report", is_stored_report);
   module.def("restore", restore, WithoutGil());
 }
@@ -166,5 +160,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("library_path", whyidle::python::library_path);
   whyidle::python::define_results(module);
   whyidle::python::define_session(module);
+  whyidle::python::define_loading(module);
   whyidle::python::define_marks(module);
 }

@@ -12,8 +12,8 @@
 #include "cli/option_flags.hpp"
 #include "cli/verb.hpp"
 #include "events/text.hpp"
-#include "import/import.hpp"
 #include "import/stored_report.hpp"
+#include "import/whole_job.hpp"
 #include "report/diff_report.hpp"
 #include "report/output_file.hpp"
 #include "whyidle/error.hpp"
@@ -50,14 +50,16 @@ std::optional<double> parse_limit(const std::string& text) {
 /// A stored report stays as it was analyzed, whatever the options.
 Report load(const std::filesystem::path& path, const Options& options) {
   if (std::error_code error; std::filesystem::is_directory(path, error)) {
-    return merge(analyze_paths({path}, options));
+    Progress progress(true);
+    return analyze_job({path}, options, {}, progress).report;
   }
   InputFile file(path);
   if (is_stored_report(file.head())) {
     return read_stored_report(file);
   }
-  const RankSummary rank = analyze_input(file, options);
-  return merge({&rank, 1});
+  std::vector<FileOutcome> outcomes(1);
+  outcomes[0].ranks = analyze_input(file, options);
+  return merge(gather(std::move(outcomes)), options);
 }
 
 int diff(const Request& request) {

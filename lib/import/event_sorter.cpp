@@ -21,11 +21,6 @@ constexpr std::size_t kEventsPerWatermark = 1U << 16U;
 /// The driver queues about a thousand launches for each stream, so this is a wide margin.
 constexpr std::size_t kWatermarksBehind = 4;
 
-std::string temporary_folder() {
-  const char* const folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
-}
-
 Error spill_error() {
   const std::string reason = std::generic_category().message(errno);
   return {
@@ -39,6 +34,11 @@ void sort(std::vector<Event>& events) {
 }
 
 }  // namespace
+
+std::string temporary_folder() {
+  const char* const folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
 
 EventSorter::EventSorter(std::size_t memory_limit)
     : memory_limit_(memory_limit),

@@ -4,11 +4,15 @@
 #include <cstdio>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "events/event_sink.hpp"
 
 namespace whyidle {
+
+/// Where what does not fit in memory goes.
+std::string temporary_folder();
 
 /// Sorts the events of a file that is not in time order. Past `memory_limit` events it spills
 /// sorted runs to an unnamed file in the temporary folder, and merges them at the end.

@@ -4,40 +4,23 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <functional>
+#include <iterator>
 #include <string_view>
 
 #include "capture_file/reader.hpp"
 #include "events/range_rules.hpp"
 #include "events/text.hpp"
 #include "import/input_file.hpp"
+#include "import/nsight_export.hpp"
 #include "import/pytorch_trace.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle {
 namespace {
 
-namespace fs = std::filesystem;
-
-struct Format {
-  bool (*recognizes)(std::string_view first_bytes);
-  void (*read)(InputFile&, Recording&, EventSink&);
-};
-
-void read_own_capture(InputFile& file, Recording& recording, EventSink& sink) {
-  read_capture_from([&](std::span<char> buffer) { return file.read(buffer); }, file.name(),
-                    recording, sink);
-}
-
-constexpr auto kFormats = std::to_array<Format>({
-    {is_capture, read_own_capture},
-    {looks_like_json, read_pytorch_trace},
-});
-
 Error unknown_format(const InputFile& file) {
   static constexpr auto kKnown = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"SQLite format 3", "is a SQLite database; Nsight Systems exports are not supported"},
-      {"NVIDIA Tegra Profiler", "is an Nsight Systems report, which is not supported"},
       {"PK\x03\x04", "is a zip archive; unpack it first"},
       {"\xFD"
        "7zXZ",
@@ -48,7 +31,8 @@ Error unknown_format(const InputFile& file) {
       {"\xFE\xFF", "is UTF-16 text; convert it to UTF-8"},
       {"version https://git-lfs", "is a Git LFS pointer; fetch the file with `git lfs pull`"},
   });
-  std::string_view problem = "is neither a PyTorch profiler trace nor a whyidle capture";
+  std::string_view problem =
+      "is neither a PyTorch profiler trace nor a whyidle capture nor an Nsight Systems export";
   if (file.head().find_first_not_of(" \n\r\t") == std::string::npos) {
     problem = file.is_damaged() ? "is a gzip file that is cut off or damaged" : "is empty";
   }
@@ -91,20 +75,23 @@ Error without_work(const InputFile& file, const RankSummary& summary) {
           warning};
 }
 
-RankSummary analyze_file(InputFile& file, RangeRules rules, const AnalyzerOptions& options) {
-  const auto* const format =
-      std::ranges::find_if(kFormats, [&](const Format& f) { return f.recognizes(file.head()); });
-  if (format == kFormats.end()) {
-    throw unknown_format(file);
-  }
+/// A list in braces would copy it.
+std::vector<RankSummary> only(RankSummary summary) {
+  std::vector<RankSummary> ranks;
+  ranks.push_back(std::move(summary));
+  return ranks;
+}
+
+using Reader = std::function<void(Recording&, EventSink&)>;
+
+RankSummary analyze_process(const Reader& read, const Options& options,
+                            const AnalyzerOptions& analysis) {
+  RangeRules rules(options);
   Recording recording;
-  Analyzer analyzer(recording, options);
+  Analyzer analyzer(recording, analysis);
   RuledSink sink(rules, recording.names, analyzer);
-  format->read(file, recording, sink);
+  read(recording, sink);
   RankSummary summary = analyzer.finish();
-  if (summary.devices.empty()) {
-    throw without_work(file, summary);
-  }
   for (const Warning& warning : rules.warnings()) {
     if (std::ranges::count(summary.warnings, warning) == 0) {  // A capture may have it already.
       summary.warnings.push_back(warning);
@@ -113,70 +100,77 @@ RankSummary analyze_file(InputFile& file, RangeRules rules, const AnalyzerOption
   return summary;
 }
 
-/// A run's folder stands for its captures: the JSON beside them was made from them.
-std::vector<fs::path> recordings_in(const fs::path& folder) {
-  std::vector<fs::path> captures;
-  std::vector<fs::path> traces;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename().string();
-    if (std::error_code ignored; name.starts_with('.') || entry.is_directory(ignored)) {
-      continue;
-    }
-    if (name.ends_with(".whyidle")) {
-      captures.push_back(entry.path());
-    } else if (has_recordings_name(entry.path())) {
-      traces.push_back(entry.path());
-    }
-  }
-  const std::string name = printable(folder.string());
-  if (error) {
-    throw Error(ErrorCode::io, fmt::format("cannot read {}: {}", name, error.message()));
-  }
-  std::vector<fs::path>& found = captures.empty() ? traces : captures;
-  if (found.empty()) {
-    throw Error(ErrorCode::bad_input,
-                fmt::format("{} holds no recording (*.whyidle, *.json or *.json.gz)", name));
-  }
-  std::ranges::sort(found);
-  return std::move(found);
+std::vector<RankSummary> analyze_capture(InputFile& file, const Options& options,
+                                         const AnalyzerOptions& analysis) {
+  const auto read = [&](Recording& recording, EventSink& sink) {
+    read_capture_from([&](std::span<char> buffer) { return file.read(buffer); }, file.name(),
+                      recording, sink);
+  };
+  return only(analyze_process(read, options, analysis));
 }
+
+std::vector<RankSummary> analyze_trace(InputFile& file, const Options& options,
+                                       const AnalyzerOptions& analysis) {
+  const auto read = [&](Recording& recording, EventSink& sink) {
+    read_pytorch_trace(file, recording, sink);
+  };
+  return only(analyze_process(read, options, analysis));
+}
+
+std::vector<RankSummary> analyze_export(InputFile& file, const Options& options,
+                                        const AnalyzerOptions& analysis) {
+  const NsightExport source(file);
+  AnalyzerOptions each = analysis;
+  each.timeline_limit /= source.processes().size();
+  std::vector<RankSummary> ranks;
+  for (const NsightProcess& process : source.processes()) {
+    const auto read = [&](Recording& recording, EventSink& sink) {
+      source.read(process, recording, sink);
+    };
+    const int place = static_cast<int>(ranks.size());
+    for (DeviceReport& device : ranks.emplace_back(analyze_process(read, options, each)).devices) {
+      device.rank = process.rank.value_or(place);
+    }
+  }
+  return ranks;
+}
+
+struct Format {
+  bool (*recognizes)(std::string_view first_bytes);
+  std::vector<RankSummary> (*analyze)(InputFile&, const Options&, const AnalyzerOptions&);
+};
+
+constexpr auto kFormats = std::to_array<Format>({
+    {is_capture, analyze_capture},
+    {looks_like_json, analyze_trace},
+    {SqliteFile::recognizes, analyze_export},
+});
 
 }  // namespace
 
-bool has_recordings_name(const fs::path& file) {
-  const std::string name = file.filename().string();
-  return name.ends_with(".whyidle") || name.ends_with(".json") || name.ends_with(".json.gz");
+std::vector<RankSummary> analyze_input(InputFile& file, const Options& options,
+                                       const AnalyzerOptions& analysis) {
+  const auto* const format =
+      std::ranges::find_if(kFormats, [&](const Format& f) { return f.recognizes(file.head()); });
+  if (format == kFormats.end()) {
+    throw is_nsight_report(file.head()) ? needs_export(file) : unknown_format(file);
+  }
+  std::vector<RankSummary> ranks = format->analyze(file, options, analysis);
+  const auto is_idle = [](const RankSummary& rank) { return rank.devices.empty(); };
+  if (std::ranges::all_of(ranks, is_idle)) {
+    throw without_work(file, ranks.front());
+  }
+  std::erase_if(ranks, is_idle);
+  return ranks;
 }
 
-std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const Options& options,
-                                       const AnalyzerOptions& analysis) {
-  const RangeRules rules(options);
-  std::vector<fs::path> files;
-  for (const fs::path& path : paths) {
-    std::error_code error;
-    const fs::file_status status = fs::status(path, error);
-    if (error) {
-      throw Error(ErrorCode::io,
-                  fmt::format("cannot read {}: {}", printable(path.string()), error.message()));
-    }
-    const std::vector<fs::path> more =
-        fs::is_directory(status) ? recordings_in(path) : std::vector{path};
-    files.insert(files.end(), more.begin(), more.end());
-  }
-
-  AnalyzerOptions each = analysis;
-  if (analysis.timeline_limit > 0 && !files.empty()) {
-    each.timeline_limit = std::max<std::size_t>(analysis.timeline_limit / files.size(), 2);
-  }
+std::vector<RankSummary> gather(std::vector<FileOutcome> outcomes) {
   std::vector<RankSummary> ranks;
   std::vector<Error> failures;
-  for (const fs::path& file : files) {
-    try {
-      InputFile input(file);
-      ranks.push_back(analyze_file(input, rules, each));
-    } catch (const Error& error) {
-      failures.push_back(error);
+  for (FileOutcome& outcome : outcomes) {
+    std::ranges::move(outcome.ranks, std::back_inserter(ranks));
+    if (outcome.failure) {
+      failures.push_back(*outcome.failure);
     }
   }
   if (ranks.empty()) {
@@ -190,10 +184,6 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const
     ranks.front().partial |= failure.code() != ErrorCode::no_gpu_work;
   }
   return ranks;
-}
-
-RankSummary analyze_input(InputFile& file, const Options& options) {
-  return analyze_file(file, RangeRules(options), {});
 }
 
 }  // namespace whyidle

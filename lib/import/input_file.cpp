@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "events/text.hpp"
 #include "whyidle/error.hpp"
@@ -23,8 +24,12 @@ Error read_error(const std::string& name) {
 
 }  // namespace
 
-InputFile::InputFile(std::filesystem::path path)
-    : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe"), gzclose) {
+InputFile::InputFile(std::filesystem::path path, std::filesystem::path shown_path,
+                     std::atomic<std::uint64_t>* bytes_read)
+    : path_(std::move(path)),
+      shown_path_(std::move(shown_path)),
+      bytes_read_(bytes_read),
+      file_(gzopen(path_.c_str(), "rbe"), gzclose) {
   if (!file_) {
     throw read_error(name());
   }
@@ -56,11 +61,19 @@ std::size_t InputFile::inflate(std::span<char> buffer) {
     }
     filled += static_cast<std::size_t>(count);
   }
+  if (const std::int64_t bytes = gzoffset(file_.get()); bytes_read_ != nullptr && bytes > 0) {
+    *bytes_read_ += static_cast<std::uint64_t>(bytes - std::exchange(counted_bytes_, bytes));
+  }
   return filled;
 }
 
+bool InputFile::is_plain() const {
+  std::error_code ignored;
+  return gzdirect(file_.get()) == 1 && std::filesystem::is_regular_file(path_, ignored);
+}
+
 std::string InputFile::name() const {
-  return printable(path_.string());
+  return printable(shown_path_.string());
 }
 
 }  // namespace whyidle

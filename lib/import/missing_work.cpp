@@ -1,5 +1,7 @@
 #include "import/missing_work.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "events/text.hpp"
@@ -37,6 +39,20 @@ void MissingWork::check(const Event& call, const NameTable& names, EventSink& si
     count_ += in_a_row_ == least ? least : 1;
     sink.add({.id = call.id, .device = device_, .kind = EventKind::untimed});
   }
+}
+
+void warn_of_missing_work(Recording& recording, std::string_view name, std::int64_t missing_kernels,
+                          std::int64_t untimed_events) {
+  recording.warn("missing_kernels",
+                 fmt::format("Kernels that were launched are missing from {}; the profiler may "
+                             "have dropped them. Their time counts as unknown.",
+                             name),
+                 missing_kernels);
+  recording.warn("untimed_events",
+                 fmt::format("Events in {} have no usable time. Where they were GPU work, the "
+                             "time around them counts as unknown.",
+                             name),
+                 untimed_events);
 }
 
 }  // namespace whyidle

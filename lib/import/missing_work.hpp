@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "events/event_sink.hpp"
-#include "events/name_table.hpp"
+#include "events/recording.hpp"
 
 namespace whyidle {
 
@@ -27,5 +27,9 @@ class MissingWork {
   std::int64_t in_a_row_ = 0;
   std::int64_t count_ = 0;
 };
+
+/// `name` is the file's. A count of 0 gives no warning.
+void warn_of_missing_work(Recording& recording, std::string_view name, std::int64_t missing_kernels,
+                          std::int64_t untimed_events);
 
 }  // namespace whyidle

@@ -146,16 +146,7 @@ class TraceReader {
     recording_.warn("unreadable_events",
                     fmt::format("Events in {} that are not valid JSON were skipped.", name),
                     unreadable_);
-    recording_.warn("missing_kernels",
-                    fmt::format("Kernels that were launched are missing from {}; the profiler may "
-                                "have dropped them. Their time counts as unknown.",
-                                name),
-                    events_.missing_kernels());
-    recording_.warn("untimed_events",
-                    fmt::format("Events in {} have no usable time. Where they were GPU work, the "
-                                "time around them counts as unknown.",
-                                name),
-                    events_.without_time());
+    warn_of_missing_work(recording_, name, events_.missing_kernels(), events_.without_time());
   }
 
   InputFile& file_;

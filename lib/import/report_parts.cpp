@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <utility>
 
 #include "analysis/utilization.hpp"
@@ -12,6 +13,7 @@ namespace {
 
 /// Of all devices together, so that their sum cannot overflow.
 constexpr double kLongestJobNs = 4e18;
+constexpr double kMostStepsInEntry = 1e10;
 
 Cause cause_named(std::string_view name) {
   return named(name, Cause::unknown, Cause::unknown);
@@ -145,6 +147,39 @@ WorkloadCheck workload_in(const Json& object) {
           .headroom = amount_in(object, "headroom").value_or(0)};
 }
 
+std::int64_t number_or_zero(const Json& object, std::string_view key) {
+  return optional_number_in(object, key).value_or(0);
+}
+
+Straggler straggler_in(const Json& object) {
+  return {.rank = static_cast<int>(number_in(object, "rank", -1, INT_MAX)),
+          .device = static_cast<int>(number_or_zero(object, "device")),
+          .caused_wait_ns = number_or_zero(object, "caused_wait_ns"),
+          .cause = text_in(object, "cause"),
+          .reason = text_in(object, "reason"),
+          .waiting_ranks = number_or_zero(object, "waiting_ranks"),
+          .late_steps = number_or_zero(object, "late_steps"),
+          .standing = flag_in(object, "standing")};
+}
+
+CollectiveGroup group_in(const Json& object) {
+  return {.operation = text_in(object, "operation"),
+          .ranks = number_or_zero(object, "ranks"),
+          .count = number_or_zero(object, "count"),
+          .matched = number_or_zero(object, "matched"),
+          .duration_ns = number_or_zero(object, "duration_ns"),
+          .exposed_ns = number_or_zero(object, "exposed_ns"),
+          .bus_bytes_per_second = amount_in(object, "bus_bytes_per_second")};
+}
+
+Overhead overhead_in(const Json& object) {
+  return {.untraced_step_ns = number_or_zero(object, "untraced_step_ns"),
+          .traced_step_ns = number_or_zero(object, "traced_step_ns"),
+          .noise_ns = number_or_zero(object, "noise_ns"),
+          .lower_bound = flag_in(object, "lower_bound"),
+          .traced_share = amount_in(object, "traced_share").value_or(1)};
+}
+
 }  // namespace
 
 StepReport step_in(const Json& object) {
@@ -153,7 +188,9 @@ StepReport step_in(const Json& object) {
           .source = source_in(object, "source"),
           .warmup = member(object, "warmup", Json::value_t::boolean).get<bool>(),
           .complete = flag_in(object, "complete", true),
-          .time = breakdown_in(object)};
+          .time = breakdown_in(object),
+          .count = has(object, "count") ? number_in(object, "count", 1, kMostStepsInEntry) : 1,
+          .caused_wait_ns = number_or_zero(object, "caused_wait_ns")};
 }
 
 DeviceReport device_in(const Json& object, std::vector<StepReport> steps) {
@@ -165,7 +202,11 @@ DeviceReport device_in(const Json& object, std::vector<StepReport> steps) {
                       .name = text_in(object, "name"),
                       .step_source = source_in(object, "step_source"),
                       .steps = std::move(steps),
-                      .utilization = utilization_in(object_in(object, "utilization"))};
+                      .utilization = utilization_in(object_in(object, "utilization")),
+                      .host = text_in(object, "host")};
+  if (has(object, "clock_offset_ns")) {
+    device.clock_offset_ns = number_in(object, "clock_offset_ns", -kLongestJobNs, kLongestJobNs);
+  }
   const Json& visibility = object_in(object, "visibility");
   for (const Cause cause : kCauses) {
     device.visibility[static_cast<std::size_t>(cause)] =
@@ -206,6 +247,15 @@ Report report_in(const Json& object, std::vector<DeviceReport> devices) {
   }
   for (const Json& warning : objects_in(object, "warnings")) {
     report.warnings.push_back(warning_in(warning));
+  }
+  for (const Json& straggler : objects_in(object, "stragglers")) {
+    report.stragglers.push_back(straggler_in(straggler));
+  }
+  for (const Json& group : objects_in(object, "collectives")) {
+    report.collectives.push_back(group_in(group));
+  }
+  if (has(object, "overhead")) {
+    report.overhead = overhead_in(object_in(object, "overhead"));
   }
   if (has(object, "cost")) {
     report.cost = cost_in(object_in(object, "cost"));

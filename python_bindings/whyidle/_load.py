@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import gzip
+import operator
 import os
 import zlib
 from collections.abc import Iterable
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING
 from ._error import Error
 from ._options import Options, PathLike, checked_path, native_options
 from ._report import Report, build_report
+from ._spread import Executor, check_executor, spread
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -52,21 +55,43 @@ def _restore(path: Path) -> Report:
         raise Error(f"cannot read {path}: {error.strerror}", "io") from None
 
 
-def load(paths: PathLike | Iterable[PathLike], **options: Unpack[Options]) -> Report:
-    """Analyzes PyTorch profiler traces, captures or run folders, or opens one stored JSON report.
+def _rank_list(ranks: int | str | Iterable[int]) -> bytes:
+    if isinstance(ranks, str):
+        return os.fsencode(ranks)
+    try:
+        several = ranks if isinstance(ranks, Iterable) else [ranks]
+        return b",".join(b"%d" % operator.index(rank) for rank in several)
+    except TypeError:
+        raise Error(f'ranks: expected integers or text such as "0,3,6-7", not {ranks!r}') from None
 
-    Several paths are taken as the ranks of one job.
+
+def load(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    executor: Executor | None = None,
+    ranks: int | str | Iterable[int] | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Analyzes traces, Nsight exports, captures or folders, or opens one stored JSON report.
+
+    Several paths are taken as the ranks of one job. The files are analyzed on this machine's cores,
+    or by the workers of `executor`, which need whyidle and the same paths. `ranks` chooses those
+    that have timelines.
     """
     from . import _native
 
     checked = native_options(options)
+    drawn = None if ranks is None else _rank_list(ranks)
+    if executor is not None:
+        check_executor(executor)
     several = [paths] if isinstance(paths, (str, bytes, os.PathLike)) else paths
     files = [Path(checked_path(path)) for path in several]
     for report in filter(None, map(_stored_report_at, files)):
         if len(files) > 1:
             raise Error(f"{report} is a finished report, which cannot be merged. Load it alone")
-        if any(value is not None for value in options.values()):
+        if any(value is not None for value in (ranks, *options.values())):
             raise Error(f"{report} is a finished report, so no option applies. Load its capture")
         return _restore(report)
-    result = _native.load([os.fsencode(file) for file in files], checked)
+    elsewhere = None if executor is None else functools.partial(spread, executor)
+    result = _native.load([os.fsencode(file) for file in files], checked, drawn, elsewhere)
     return build_report(result, has_timeline=True)
