@@ -15,6 +15,7 @@
 #include "import/stored_report.hpp"
 #include "python_bindings/loading.hpp"
 #include "report/summary_figures.hpp"
+#include "report/summary_ranks.hpp"
 #include "whyidle/whyidle.hpp"
 
 namespace py = pybind11;
@@ -105,7 +106,11 @@ void define_results(py::module_& module) {
       .def("json", &Result::json, WithoutGil())
       .def("summary", text_of<&Result::summary>)
       .def("html", text_of<&Result::html>)
-      .def("figures", [](const Result& result) { return py::bytes(describe_figures(result)); })
+      .def("ranks", [](const Result& result) { return py::bytes(describe_ranks(result)); })
+      .def("figures",
+           [](const Result& result) {
+             return py::bytes(describe_collectives(result) + describe_figures(result));
+           })
       .def("prediction", prediction_of)
       .def(
           "write_html",

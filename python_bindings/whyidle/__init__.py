@@ -18,14 +18,17 @@ from ._options import Options
 from ._report import Report
 from ._results import (
     Breakdown,
+    CollectiveGroup,
     Cost,
     Device,
     Figure,
     Finding,
+    Overhead,
     Replay,
     ReportWarning,
     Site,
     Step,
+    Straggler,
     Utilization,
     Verdict,
     Workload,
@@ -34,6 +37,7 @@ from ._run import Run, profile
 
 __all__ = [
     "Breakdown",
+    "CollectiveGroup",
     "Cost",
     "Device",
     "Error",
@@ -42,6 +46,7 @@ __all__ = [
     "Loader",
     "Mark",
     "Options",
+    "Overhead",
     "Phase",
     "Replay",
     "Report",
@@ -50,6 +55,7 @@ __all__ = [
     "Site",
     "SizedLoader",
     "Step",
+    "Straggler",
     "Utilization",
     "Verdict",
     "Workload",

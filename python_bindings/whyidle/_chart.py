@@ -26,11 +26,12 @@ class _Bar:
         self.steps = steps
         self.warmup = steps[0].warmup
         sums_ns = sum_parts_ns(list(steps))
-        self.parts_ns = {label: ns / len(steps) for label, ns in sums_ns.items() if ns}
+        self.count = sum(step.count for step in steps)
+        self.parts_ns = {label: ns / self.count for label, ns in sums_ns.items() if ns}
         self.wall_ns = sum(self.parts_ns.values())
 
     def describe(self) -> str:
-        first, last = self.steps[0].index, self.steps[-1].index
+        first, last = self.steps[0].index, self.steps[-1].index + self.steps[-1].count - 1
         title = f"step {first}" if first == last else f"mean of steps {first} to {last}"
         times_ns = {title + (" (warm-up)" if self.warmup else ""): self.wall_ns}
         times_ns |= {name_of(label): ns for label, ns in self.parts_ns.items()}
@@ -85,8 +86,9 @@ def _draw_bar(bar: _Bar, x: float, width: float, top_ns: float) -> Iterator[str]
     yield "</g>"
 
 
-def _explain(bars: list[_Bar], steps_per_bar: int, top_ns: float) -> str:
-    notes = [f"Each bar is the mean of {steps_per_bar:,} steps."] if steps_per_bar > 1 else []
+def _explain(bars: list[_Bar], top_ns: float) -> str:
+    most = max(bar.count for bar in bars)
+    notes = [f"Each bar is the mean of up to {most:,} steps."] if most > 1 else []
     if any(bar.warmup for bar in bars):
         notes.append("Left of the dashed line is warm-up, which the figures leave out.")
     if (tallest_ns := max(bar.wall_ns for bar in bars)) > top_ns:
@@ -97,18 +99,26 @@ def _explain(bars: list[_Bar], steps_per_bar: int, top_ns: float) -> str:
 
 def draw_steps(steps: Sequence[Step]) -> tuple[str, str]:
     """The chart, and the sentences that it needs beneath it."""
-    steps_per_bar = int(_round_up(max(1, len(steps) / MOST_BARS)))
+    # Indices skip the steps that were not traced, and those that were added into one entry.
+    span = steps[-1].index - steps[0].index + 1
+    steps_per_bar = int(_round_up(max(1, span / MOST_BARS))) if len(steps) > MOST_BARS else 1
     bars = list(_make_bars(steps, steps_per_bar))
     top_ns = _top_of_axis_ns(bars)
     pitch = (RIGHT - LEFT) / len(bars)
     width = min(WIDEST_BAR, pitch * 0.84)
     bars_per_label = int(_round_up(max(1, (20 + 7 * len(str(steps[-1].index))) / pitch)))
+    labelled_at = -bars_per_label
 
     parts = [*_draw_grid(top_ns), _text(LEFT - 22, HEIGHT - 7, "end", "step")]
     for place, bar in enumerate(bars):
         x = LEFT + place * pitch
         parts += _draw_bar(bar, x + (pitch - width) / 2, width, top_ns)
-        if bar.steps[0].index % (steps_per_bar * bars_per_label) == 0 and x < RIGHT - 20:
+        is_round = bar.steps[0].index // steps_per_bar % bars_per_label == 0
+        since = place - labelled_at
+        if (
+            since >= 2 * bars_per_label or (is_round and since >= bars_per_label)
+        ) and x < RIGHT - 20:
+            labelled_at = place
             parts.append(_text(x + pitch / 2, HEIGHT - 7, "middle", bar.steps[0].index))
     if warmup_bars := sum(bar.warmup for bar in bars):
         line = f"M{LEFT + warmup_bars * pitch:.1f} 2V{BOTTOM}"
@@ -118,4 +128,4 @@ def draw_steps(steps: Sequence[Step]) -> tuple[str, str]:
         f'aria-label="The time of each step, by cause" fill="currentColor" font-size="12" '
         f'style="display:block;width:100%;height:auto">{"".join(parts)}</svg>'
     )
-    return svg, _explain(bars, steps_per_bar, top_ns)
+    return svg, _explain(bars, top_ns)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ._chart import draw_steps
 from ._magic import name_cell
-from ._results import Device, Finding
+from ._results import Device, Finding, Straggler
 from ._style import colour_of, format_duration, format_share, name_of, sum_parts_ns
 
 if TYPE_CHECKING:
@@ -29,15 +29,11 @@ def _div(content: str, style: str = "") -> str:
     return f'<div style="{style}">{content}</div>'
 
 
-def _count_steady(device: Device) -> int:
-    return sum(not step.warmup for step in device.steps)
-
-
 class _MeanStep:
     """The mean steady step of all the devices."""
 
     def __init__(self, devices: tuple[Device, ...]) -> None:
-        count = sum(map(_count_steady, devices))
+        count = sum(device.step_count() for device in devices)
         sums_ns = sum_parts_ns([device.steady for device in devices])
         self.parts_ns = {label: ns / count for label, ns in sums_ns.items()}
         self.wall_ns = sum(self.parts_ns.values())
@@ -82,13 +78,16 @@ def _draw_chart(device: Device) -> str:
     return svg + _div(escape(notes), QUIET)
 
 
-def _draw_charts(devices: tuple[Device, ...]) -> Iterator[str]:
+def _draw_charts(devices: tuple[Device, ...], stragglers: tuple[Straggler, ...]) -> Iterator[str]:
     if all(len(device.steps) == 1 for device in devices):
         return  # The breakdown has said it all.
     if len(devices) == 1:
         yield _draw_chart(devices[0])
         return
-    worst_first = sorted(devices, key=lambda device: device.steady.share("compute"))
+    caused_ns = {(each.rank, each.device): each.caused_wait_ns for each in stragglers}
+    worst_first = sorted(
+        devices, key=lambda d: (-caused_ns.get((d.rank, d.device), 0), d.steady.share("compute"))
+    )
     for place, device in enumerate(worst_first[:MOST_CHARTS]):
         share = format_share(device.steady.compute_ns, device.steady.wall_ns)
         title = escape(f"rank {device.rank} GPU {device.device} · computing {share}")
@@ -141,7 +140,9 @@ def _draw_results(
     headline = str(report).partition("\n")[0]
     yield _div(escape(headline), QUIET)
     yield _draw_breakdown(devices, mean)
-    yield from _draw_charts(devices)
+    if ranks := result.ranks().decode().strip("\n"):
+        yield _div(escape(ranks), "white-space:pre-wrap;font-family:monospace;margin:.5em 0")
+    yield from _draw_charts(devices, report.stragglers)
     yield from (_draw_finding(*finding, mean) for finding in findings)
     if len(report.findings) > MOST_FINDINGS:
         yield _div(f"and {len(report.findings) - MOST_FINDINGS} more in .findings", QUIET)

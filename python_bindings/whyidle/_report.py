@@ -13,12 +13,15 @@ from typing import TYPE_CHECKING, Any
 from ._error import Error
 from ._options import PathLike, checked_path
 from ._results import (
+    CollectiveGroup,
     Cost,
     Device,
     Finding,
+    Overhead,
     Record,
     Replay,
     ReportWarning,
+    Straggler,
     Verdict,
     Workload,
     build,
@@ -54,6 +57,12 @@ class Report(Record):
     """Needs the option workload."""
     samples_per_second: float | None
     tokens_per_second: float | None
+    stragglers: tuple[Straggler, ...]
+    """Worst first."""
+    collectives: tuple[CollectiveGroup, ...]
+    """Most exposed first."""
+    overhead: Overhead | None
+    """Of the rank where it is largest, if it was measured."""
     _json: str = field(compare=False)
     _summary: str = field(compare=False)
     _timeline: _native.Result | None = field(compare=False)
@@ -86,7 +95,10 @@ class Report(Record):
         return data
 
     def to_pandas(self, *, reasons: bool = False) -> pandas.DataFrame:
-        """One row for each step of each device, with a column for each cause, or each reason."""
+        """One row for each step of each device, with a column for each cause, or each reason.
+
+        In a long run a row is the sum of `count` steps.
+        """
         try:
             import pandas
         except ImportError as error:
@@ -100,11 +112,13 @@ class Report(Record):
         ]
         labels = dict.fromkeys(label for _, _, gaps_ns in steps for label in gaps_ns)
         columns = ["rank", "device", "step", "start_ns", "warmup", "complete"]
+        columns += ["count", "host", "caused_wait_ns"]
         columns += [f"{label}_ns" for label in ["wall", "compute", *labels]]
         rows = [
             (
                 *(device.rank, device.device, step.index, step.start_ns),
-                *(step.warmup, step.complete, step.wall_ns, step.compute_ns),
+                *(step.warmup, step.complete, step.count, device.host, step.caused_wait_ns),
+                *(step.wall_ns, step.compute_ns),
                 *(gaps_ns.get(label, 0) for label in labels),
             )
             for device, step, gaps_ns in steps
@@ -177,6 +191,9 @@ def build_report(result: _native.Result, *, has_timeline: bool, text: str = "") 
         replay=build(Replay, data["replay"]),
         cost=build_if_given(Cost, data["cost"]),
         workload=build_if_given(Workload, data["workload"]),
+        stragglers=build_all(Straggler, data["stragglers"]),
+        collectives=build_all(CollectiveGroup, data["collectives"]),
+        overhead=build_if_given(Overhead, data["overhead"]),
         _json=text or own_text,
         _summary=result.summary().decode(errors="replace").rstrip("\n"),
         _timeline=result if has_timeline else None,

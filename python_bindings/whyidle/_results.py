@@ -47,6 +47,10 @@ class Step(Breakdown):
     warmup: bool
     complete: bool
     """False if records of this step were lost."""
+    count: int
+    """Above 1 in a long run, where this is the sum of as many neighbouring steps."""
+    caused_wait_ns: int
+    """How long all other devices waited for this one."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,10 @@ class Device(Record):
     rank: int
     device: int
     name: str
+    host: str
+    """Empty if not known."""
+    clock_offset_ns: int
+    """What was added to its times to line it up with the other ranks."""
     step_source: str
     visibility: Mapping[str, str]
     """By cause: "observed", "inferred" or "not_observed"."""
@@ -101,6 +109,10 @@ class Device(Record):
     utilization: Utilization = field(repr=False)
     sites: tuple[Site, ...] = field(repr=False)
     steps: tuple[Step, ...] = field(repr=False)
+
+    def step_count(self, *, warmup: bool = False) -> int:
+        """Of the steady steps, or of warm-up. In a long run there are more than `len(steps)`."""
+        return sum(step.count for step in self.steps if step.warmup == warmup)
 
 
 @dataclass(frozen=True)
@@ -162,6 +174,51 @@ class Workload(Record):
     flagged: bool
     headroom: float
     """The share of time spent waiting for requests, where that is no fault."""
+
+
+@dataclass(frozen=True)
+class Straggler(Record):
+    """A device that others wait for in collectives. The figures cover the steady steps."""
+
+    rank: int
+    device: int
+    caused_wait_ns: int
+    """Summed over the devices that waited."""
+    cause: str
+    """What delayed it most: a cause of gaps, or "compute" with the reason "slower"."""
+    reason: str
+    waiting_ranks: int
+    late_steps: int
+    """The steps in which it caused more waiting than any other."""
+    standing: bool
+    """It is the one throughout, and does not take turns with others."""
+
+
+@dataclass(frozen=True)
+class CollectiveGroup(Record):
+    """The steady collectives of one kind, in groups of one size, summed over the devices."""
+
+    operation: str
+    ranks: int
+    """In each group; 0 if not known."""
+    count: int
+    matched: int
+    duration_ns: int
+    exposed_ns: int
+    """The part that compute did not hide."""
+    bus_bytes_per_second: float | None
+
+
+@dataclass(frozen=True)
+class Overhead(Record):
+    """What tracing cost this very job, from its traced and its untraced steps."""
+
+    untraced_step_ns: int
+    traced_step_ns: int
+    noise_ns: int
+    lower_bound: bool
+    """The untraced steps ran after CUPTI had been enabled once."""
+    traced_share: float
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ import os
 import queue
 import uuid
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Callable, Protocol
+from typing import Any, Callable, Protocol
 
 from ._error import Error
 
-if TYPE_CHECKING:
-    from ._native import Outcome, Task
+# loading.cpp makes and reads these.
+Task = tuple[bytes, bytes, int, bytes, list[bytes]]
+Outcome = tuple[list[bytes], int, bytes]
 
 _UPDATE_SECONDS = 0.1
 

@@ -93,7 +93,7 @@ def test_every_field_of_the_json_has_an_attribute(report):
             return set()
         return set(value.extra) | extras(tuple(vars(value).values()))
 
-    assert extras(report) == {"schema_version", "producer", "stragglers"}
+    assert extras(report) == {"schema_version", "producer"}
 
 
 def test_options_give_cost_throughput_and_mfu(whyidle, report, capture):
