@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "cupti_hooks/records.hpp"
@@ -16,6 +17,10 @@ class BufferExchange {
   /// The least that NVIDIA advises. A busy device withholds the current buffer until it is full,
   /// so larger ones would only delay records, and lose more of them to a kill.
   static constexpr std::size_t kBufferBytes = std::size_t{1} << 20;
+  /// Further buffers are small, so that many threads or a backlog in CUPTI take 16 MiB at most.
+  static constexpr std::size_t kLargeBuffers = 8;
+  static constexpr std::size_t kSmallBufferBytes = std::size_t{64} << 10;
+  static constexpr std::size_t kMostBuffers = kLargeBuffers + 128;
 
   struct Delivery {
     std::vector<Batch> batches;
@@ -23,13 +28,14 @@ class BufferExchange {
   };
 
   /// Beyond `most_queued_records`, the contents of further buffers are counted as lost.
-  explicit BufferExchange(std::size_t most_queued_records = 500'000);
+  /// Declining a buffer makes CUPTI drop and count, but can crash it before 12.9.
+  explicit BufferExchange(bool may_decline, std::size_t most_queued_records = 200'000);
   BufferExchange(const BufferExchange&) = delete;
   BufferExchange& operator=(const BufferExchange&) = delete;
   ~BufferExchange();
 
-  /// Null only if memory has run out: declining a buffer can crash CUPTI before 12.9.
-  std::uint8_t* lend(Nanos now_ns) noexcept;
+  /// Empty if it declines, or memory has run out.
+  std::span<std::uint8_t> lend(Nanos now_ns) noexcept;
 
   /// Takes back a buffer whose first `used_bytes` held `batch`. Ignores another tool's buffer.
   void take_back(std::uint8_t* buffer, std::size_t used_bytes, Batch batch);
@@ -44,13 +50,16 @@ class BufferExchange {
 
  private:
   struct Loan {
-    std::uint8_t* buffer;
+    std::span<std::uint8_t> buffer;
     Nanos since_ns;
   };
 
+  std::span<std::uint8_t> take_free(std::size_t bytes);
+
+  const bool may_decline_;
   const std::size_t most_queued_records_;
   mutable std::mutex mutex_;
-  std::vector<std::uint8_t*> free_;
+  std::vector<std::span<std::uint8_t>> free_;
   std::vector<Loan> loans_;
   std::vector<Batch> queue_;
   std::size_t queued_records_ = 0;

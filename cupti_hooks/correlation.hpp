@@ -13,13 +13,17 @@ class CorrelationIds {
     // 0 means "none", unless the counter is passing through it.
     constexpr std::int32_t kNearby = 1 << 24;
     const auto distance = static_cast<std::int32_t>(id - static_cast<std::uint32_t>(highest_));
-    const std::uint64_t wide = highest_ == 0 ? kFirstLap + id : highest_ + distance;
+    const std::uint64_t lap = has_skipped_ && distance < -kNearby ? kFirstLap : 0;
+    const std::uint64_t wide = highest_ == 0 ? kFirstLap + id : highest_ + lap + distance;
     if (id == 0 && (wide == kFirstLap || distance > kNearby || distance < -kNearby)) {
       return 0;
     }
     highest_ = std::max(highest_, wide);
     return wide;
   }
+
+  /// Any number of ids may pass unseen. From here on, one far below the highest is far above it.
+  void skip() { has_skipped_ = true; }
 
   [[nodiscard]] std::uint64_t highest() const { return highest_; }
 
@@ -28,6 +32,7 @@ class CorrelationIds {
   static constexpr std::uint64_t kFirstLap = std::uint64_t{1} << 32;
 
   std::uint64_t highest_ = 0;
+  bool has_skipped_ = false;
 };
 
 }  // namespace whyidle::cupti

@@ -13,6 +13,7 @@ namespace whyidle::cupti {
 /// Values of cuptiGetVersion.
 inline constexpr std::uint32_t kVersion12 = 18;
 inline constexpr std::uint32_t kVersion12dot8 = 26;
+inline constexpr std::uint32_t kVersion12dot9 = 27;
 inline constexpr std::uint32_t kVersion13 = 130000;
 inline constexpr std::uint32_t kVersion14 = 140000;
 

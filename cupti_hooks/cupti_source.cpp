@@ -4,14 +4,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <ctime>
 #include <string>
 #include <utility>
-#include <vector>
 
+#include "cupti_hooks/activities.hpp"
 #include "cupti_hooks/buffer_exchange.hpp"
 #include "cupti_hooks/cupti_api.hpp"
 #include "cupti_hooks/cupti_locator.hpp"
@@ -26,25 +25,18 @@
 namespace whyidle::cupti {
 namespace {
 
-// KERNEL would serialise the device, and GRAPH_TRACE would hide a graph's kernels. Syncs are taken
-// from their calls: SYNCHRONIZATION would add a record for every event query.
-constexpr std::array kRequiredKinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                                    CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET};
-constexpr std::array kOptionalKinds{CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_OVERHEAD,
-                                    CUPTI_ACTIVITY_KIND_DEVICE};
-
 // Numbers, since headers before CUDA 12.2 lack the names.
 constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
 constexpr CUpti_CallbackId kFatalError = 1;
 
 /// What CUPTI's callbacks use. They cannot be unregistered, so this is never destroyed.
 struct Shared {
-  explicit Shared(void* library) : api(library) {}
+  explicit Shared(void* library) : api(library), buffers(api.version >= kVersion12dot9) {}
 
   const CuptiApi api;
   BufferExchange buffers;
   std::atomic<std::int64_t> undecoded_buffers{0};
-  std::atomic<int> recordings{0};
+  std::atomic<int> tracing_runs{0};
   std::atomic<bool> is_dead{false};  // After a fatal error, CUPTI has shut itself down.
   std::atomic<CUptiResult> fatal_result{CUPTI_SUCCESS};
 };
@@ -53,8 +45,9 @@ constinit std::atomic<Shared*> shared{nullptr};
 
 void on_buffer_requested(std::uint8_t** buffer, std::size_t* size,
                          std::size_t* most_records) noexcept {
-  *buffer = shared.load()->buffers.lend(now_ns());
-  *size = *buffer != nullptr ? BufferExchange::kBufferBytes : 0;
+  const std::span<std::uint8_t> lent = shared.load()->buffers.lend(now_ns());
+  *buffer = lent.data();
+  *size = lent.size();
   *most_records = 0;
 }
 
@@ -113,30 +106,22 @@ std::uint64_t read_ns(clockid_t clock) noexcept {
 
 class CuptiSource final : public DeviceSource {
  public:
-  CuptiSource(Shared& state, void* driver, CUpti_SubscriberHandle subscriber)
+  CuptiSource(Shared& state, void* driver)
       : state_(state),
         api_(state.api),
         devices_(driver),
-        subscriber_(subscriber),
         calls_(list_calls(api_)),
+        activities_(api_, calls_),
         translator_(calls_, now_ns()) {}
   CuptiSource(const CuptiSource&) = delete;
   CuptiSource& operator=(const CuptiSource&) = delete;
+  ~CuptiSource() override { release(); }
 
-  ~CuptiSource() override {
-    if (state_.is_dead) {
-      return;
-    }
-    disable_all();
-    set_buffers_zeroed(false);  // The next tool's buffers may not be.
-    api_.unsubscribe(subscriber_);
-  }
-
-  void enable_all() {
-    constexpr std::uint32_t kFirstWithSoundGraphIds = 130101;
-    doubts_graphs_ = state_.recordings++ > 0 && api_.version < kFirstWithSoundGraphIds;
+  void claim(bool was_lent) override {
+    subscribe(was_lent);
+    state_.is_dead = false;
+    is_claimed_ = true;
     state_.buffers.reset();
-    api_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
     api_.check(api_.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM),
                "cuptiSetThreadIdType");
     set_buffers_zeroed(true);
@@ -144,25 +129,38 @@ class CuptiSource final : public DeviceSource {
                "cuptiActivityRegisterCallbacks");
     restore_clock();
     first_reading_ = read_clock();
-    for (const CUpti_ActivityKind kind : kRequiredKinds) {
-      api_.check(enable_kind(kind), "cuptiActivityEnable");
+  }
+
+  void trace(bool on) override {
+    if (!is_usable() || on == std::exchange(is_tracing_, on)) {
+      return;
     }
-    for (const CUpti_ActivityKind kind : kOptionalKinds) {
-      enable_kind(kind);
+    if (on) {
+      constexpr std::uint32_t kFirstWithSoundGraphIds = 130101;
+      doubts_graphs_ = state_.tracing_runs++ > 0 && api_.version < kFirstWithSoundGraphIds;
+      activities_.enable();
+    } else {
+      activities_.disable();
     }
-    enable_calls(api_.enable_runtime_call, calls_.runtime, CUPTI_ACTIVITY_KIND_RUNTIME);
-    enable_calls(api_.enable_driver_call, calls_.driver, CUPTI_ACTIVITY_KIND_DRIVER);
-    watch_call_sites(CUPTI_CB_DOMAIN_RUNTIME_API, calls_.runtime);
-    watch_call_sites(CUPTI_CB_DOMAIN_DRIVER_API, calls_.driver);
+    watch_call_sites(on, CUPTI_CB_DOMAIN_RUNTIME_API, calls_.runtime);
+    watch_call_sites(on, CUPTI_CB_DOMAIN_DRIVER_API, calls_.driver);
   }
 
   Progress collect(Recording& recording, EventSink& sink) override {
+    if (!is_tracing_) {
+      translator_.skip_to(now_ns());
+    }
     const Watermark::Position position = flush(0, recording, sink);
+    translator_.lose_hidden_graphs(false, now_ns(), recording, sink);
     devices_.sample(now_ns(), sink);
-    return {position.watermark_ns, position.settled_ns, oldest_loan_ns_, state_.is_dead};
+    return {position.watermark_ns, position.settled_ns, oldest_loan_ns_,
+            is_claimed_ && state_.is_dead};
   }
 
   void stop(Recording& recording, EventSink& sink) override {
+    if (!is_claimed_) {
+      return;
+    }
     // A forced flush gives unfinished work no times, so the device gets a moment to finish.
     constexpr int kTries = 50;
     const Nanos stopped_ns = now_ns();
@@ -174,9 +172,7 @@ class CuptiSource final : public DeviceSource {
       Signal().wait(20 * kMillisecond);
     }
     // First, so that no record made after the last flush takes a buffer into the next recording.
-    if (!state_.is_dead) {
-      disable_all();
-    }
+    trace(false);
     flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, recording, sink);
     if (state_.is_dead) {
       const std::string text = fmt::format("CUPTI failed with {}, so the recording ends there.",
@@ -190,7 +186,11 @@ class CuptiSource final : public DeviceSource {
                      "CUPTI never returned some records; another profiler may have taken it over.");
       translator_.lose(0, now_ns(), recording, sink);
     }
+    translator_.lose_hidden_graphs(true, now_ns(), recording, sink);
     translator_.close_loss(now_ns(), sink);
+    translator_.skip_to(now_ns());
+    state_.buffers.reset();
+    release();
   }
 
  private:
@@ -198,6 +198,42 @@ class CuptiSource final : public DeviceSource {
     std::uint64_t value = 0;
     Interval when;
   };
+
+  /// If not, CUPTI is another tool's, or has shut itself down.
+  [[nodiscard]] bool is_usable() const { return is_claimed_ && !state_.is_dead; }
+
+  void subscribe(bool was_lent) {
+    CUpti_SubscriberHandle subscriber = nullptr;
+    const CUptiResult result = api_.subscribe(&subscriber, on_callback, nullptr);
+    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+      // Some versions of PyTorch never unsubscribe. Activity records need no subscription.
+      if (was_lent && has_subscribed_) {
+        return;
+      }
+      throw Error(ErrorCode::unavailable, "another profiler or debugger holds CUPTI",
+                  "Run without Nsight, cuda-gdb or torch.profiler.");
+    }
+    if (result != CUPTI_SUCCESS) {
+      throw Error(ErrorCode::unavailable,
+                  fmt::format("cuptiSubscribe failed with {}", api_.describe(result)),
+                  "If this CUPTI is newer than the driver, set WHYIDLE_CUPTI to an older one.");
+    }
+    subscriber_ = subscriber;
+    has_subscribed_ = true;
+    api_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
+  }
+
+  void release() {
+    if (is_usable()) {
+      activities_.disable();
+      set_buffers_zeroed(false);  // The next tool's buffers may not be.
+      if (subscriber_ != nullptr) {
+        api_.unsubscribe(subscriber_);
+      }
+    }
+    subscriber_ = nullptr;
+    is_claimed_ = is_tracing_ = false;
+  }
 
   void set_buffers_zeroed(bool zeroed) {
     std::uint8_t value = zeroed ? 1 : 0;
@@ -217,48 +253,16 @@ class CuptiSource final : public DeviceSource {
     }
   }
 
-  CUptiResult enable_kind(CUpti_ActivityKind kind) {
-    const CUptiResult result = api_.enable(kind);
-    if (result == CUPTI_SUCCESS) {
-      enabled_kinds_.push_back(kind);
-    }
-    return result;
-  }
-
-  /// Most of a job's calls are cudaGetDevice and the like, so where it can be, each is chosen.
-  void enable_calls(CuptiApi::EnableCall enable_one, const std::map<std::uint32_t, Call>& calls,
-                    CUpti_ActivityKind whole_kind) {
-    bool any_enabled = false;
-    if (enable_one != nullptr) {
-      for (const auto& [id, call] : calls) {
-        any_enabled = enable_one(id, 1) == CUPTI_SUCCESS || any_enabled;
-      }
-    }
-    if (any_enabled) {
-      enabled_calls_.emplace_back(enable_one, &calls);
-    } else {
-      api_.check(enable_kind(whole_kind), "cuptiActivityEnable");
-    }
-  }
-
   /// Only for the calls that can block. Launches are too many to pay for a callback each.
-  void watch_call_sites(CUpti_CallbackDomain domain, const std::map<std::uint32_t, Call>& calls) {
+  void watch_call_sites(bool on, CUpti_CallbackDomain domain,
+                        const std::map<std::uint32_t, Call>& calls) {
     for (const auto& [id, call] : calls) {
-      if (call.kind == EventKind::call_sync || call.kind == EventKind::call_copy ||
-          call.kind == EventKind::call_allocator) {
-        api_.enable_callback(1, subscriber_, domain, id);
+      const bool can_block = call.kind == EventKind::call_sync ||
+                             call.kind == EventKind::call_copy ||
+                             call.kind == EventKind::call_allocator;
+      if (can_block && subscriber_ != nullptr) {
+        api_.enable_callback(on ? 1 : 0, subscriber_, domain, id);
       }
-    }
-  }
-
-  void disable_all() {
-    for (const auto& [enable_one, calls] : std::exchange(enabled_calls_, {})) {
-      for (const auto& [id, call] : *calls) {
-        enable_one(id, 0);
-      }
-    }
-    for (const CUpti_ActivityKind kind : std::exchange(enabled_kinds_, {})) {
-      api_.disable(kind);
     }
   }
 
@@ -280,13 +284,13 @@ class CuptiSource final : public DeviceSource {
     const Nanos flushed_ns = now_ns();
     std::size_t dropped = 0;
     // Flushing before the first buffer was requested has been seen to deadlock.
-    if (!state_.is_dead && state_.buffers.has_lent()) {
+    if (is_usable() && state_.buffers.has_lent()) {
       api_.flush_all(flags);
       api_.get_dropped_count(nullptr, 0, &dropped);
     }
-    const BufferExchange::Delivery delivery = state_.buffers.collect();
+    BufferExchange::Delivery delivery = state_.buffers.collect();
     // After the collection, so that a jump is known before any record that follows it is read.
-    if (!state_.is_dead) {
+    if (is_usable()) {
       for (const ClockReading& reading : {std::exchange(first_reading_, {}), read_clock()}) {
         translator_.observe_clock(reading.value, reading.when, recording, sink);
       }
@@ -295,18 +299,17 @@ class CuptiSource final : public DeviceSource {
     if (lost > 0) {
       translator_.lose(lost, now_ns(), recording, sink);
     }
-    for (const Batch& batch : delivery.batches) {
+    for (Batch& queued : delivery.batches) {
+      const Batch batch = std::move(queued);  // Freed as soon as it is done with.
       translator_.translate(batch, recording, sink);
-      for (const Record& record : batch.records) {
-        if (record.type == Record::Type::operation) {
-          devices_.describe(record.device, recording);
-        }
+      for (const int device : batch.devices) {
+        devices_.describe(device, recording);
       }
-      if (doubts_graphs_ && translator_.saw_graph_launch()) {
-        doubts_graphs_ = false;
+      if (doubts_graphs_ && translator_.saw_graph_launch() &&
+          !std::exchange(has_warned_of_graphs_, true)) {
         recording.warn("graph_ids",
                        "Before CUDA 13.1 Update 1, CUPTI can tie a graph's kernels to the wrong "
-                       "launch in all but a process's first recording.");
+                       "launch once tracing has been off and on again.");
       }
     }
     const auto& loans = delivery.on_loan_since_ns;
@@ -317,14 +320,17 @@ class CuptiSource final : public DeviceSource {
   Shared& state_;
   const CuptiApi& api_;
   DeviceWatch devices_;
-  CUpti_SubscriberHandle subscriber_;
+  CUpti_SubscriberHandle subscriber_ = nullptr;
   CallTable calls_;
+  Activities activities_;
   Translator translator_;
   ClockReading first_reading_;
   Nanos oldest_loan_ns_ = kNever;
+  bool is_claimed_ = false;
+  bool is_tracing_ = false;
+  bool has_subscribed_ = false;
   bool doubts_graphs_ = false;
-  std::vector<CUpti_ActivityKind> enabled_kinds_;
-  std::vector<std::pair<CuptiApi::EnableCall, const std::map<std::uint32_t, Call>*>> enabled_calls_;
+  bool has_warned_of_graphs_ = false;
 };
 
 }  // namespace
@@ -337,22 +343,7 @@ std::unique_ptr<DeviceSource> start_source() {
   if (shared.load() == nullptr) {
     shared = new Shared(open_cupti());
   }
-  Shared& state = *shared.load();
-  state.is_dead = false;
-  CUpti_SubscriberHandle subscriber = nullptr;
-  const CUptiResult result = state.api.subscribe(&subscriber, on_callback, nullptr);
-  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-    throw Error(ErrorCode::unavailable, "another profiler or debugger holds CUPTI",
-                "Run without Nsight, cuda-gdb or torch.profiler.");
-  }
-  if (result != CUPTI_SUCCESS) {
-    throw Error(ErrorCode::unavailable,
-                fmt::format("cuptiSubscribe failed with {}", state.api.describe(result)),
-                "If this CUPTI is newer than the driver, set WHYIDLE_CUPTI to an older one.");
-  }
-  auto source = std::make_unique<CuptiSource>(state, driver, subscriber);
-  source->enable_all();
-  return source;
+  return std::make_unique<CuptiSource>(*shared.load(), driver);
 }
 
 }  // namespace whyidle::cupti

@@ -6,7 +6,7 @@
 
 namespace whyidle::cupti {
 
-/// Finds CUPTI, subscribes, and starts tracing. It calls nothing in the driver, so it is safe
+/// Finds CUPTI. Neither this nor claiming and tracing calls anything in the driver, so all are safe
 /// inside cuInit. One source at a time. Throws Error, with the remedy.
 std::unique_ptr<DeviceSource> start_source();
 

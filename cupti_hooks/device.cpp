@@ -14,6 +14,7 @@
 #include "cupti_hooks/cupti_locator.hpp"
 #include "cupti_hooks/cupti_source.hpp"
 #include "cupti_hooks/own_library.hpp"
+#include "python_bindings/hooks_host.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle {
@@ -104,7 +105,7 @@ bool is_folder_of_preloaded_run(const fs::path& folder) {
 
 void prepare_device(recorder::Setup& setup) {
   void* driver = load_driver();
-  if (is_torch_profiling()) {
+  if (!python::watches_profiler() && is_torch_profiling()) {
     throw Error(ErrorCode::unavailable, "torch.profiler is running, and has CUPTI",
                 "Start whyidle after it has stopped.");
   }

@@ -9,12 +9,10 @@
 
 #include "cupti_hooks/cupti_source.hpp"
 #include "cupti_hooks/own_library.hpp"
-#include "python_bindings/hooks_host.hpp"
 #include "recorder/message.hpp"
 #include "recorder/recorder.hpp"
 #include "recorder/run_folder.hpp"
 #include "recorder/run_report.hpp"
-#include "whyidle/error.hpp"
 #include "whyidle/export.hpp"
 
 namespace whyidle {
@@ -30,9 +28,6 @@ void finish_with_python() {
 }
 
 void start() {
-  if (python::has_yielded_to_profiler()) {
-    throw Error(ErrorCode::unavailable, "torch.profiler has CUPTI");
-  }
   Options options = options_from_environment();
   if (options.output.empty()) {
     options.output = kDefaultOutput;

@@ -1,5 +1,6 @@
 #include "cupti_hooks/records.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -15,7 +16,11 @@ namespace {
 
 class Decoder {
  public:
-  explicit Decoder(std::uint32_t version) : version_(version) {}
+  Decoder(std::uint32_t version, std::size_t bytes) : version_(version) {
+    // A launch makes a kernel's record, of about 200 bytes, and at most two of 40 for its calls.
+    constexpr std::size_t kUsualRecordBytes = 90;
+    batch_.records.reserve(bytes / kUsualRecordBytes);
+  }
 
   void decode(const CUpti_Activity* record) {
     bytes_ = reinterpret_cast<const std::uint8_t*>(record);
@@ -89,6 +94,10 @@ class Decoder {
          .name = name_index(name),
          .device = static_cast<std::uint16_t>(field<std::uint32_t>(fields.device)),
          .kind = kind});
+    const int device = batch_.records.back().device;
+    if (std::ranges::find(batch_.devices, device) == batch_.devices.end()) {
+      batch_.devices.push_back(device);
+    }
   }
 
   void add_copy() {
@@ -177,7 +186,7 @@ Batch decode_buffer(const CuptiApi& api, std::span<std::uint8_t> buffer) {
   if (buffer.empty()) {
     return {};
   }
-  Decoder decoder(api.version);
+  Decoder decoder(api.version, buffer.size());
   CUpti_Activity* record = nullptr;
   CUptiResult result = CUPTI_SUCCESS;
   while ((result = api.get_next_record(buffer.data(), buffer.size(), &record)) == CUPTI_SUCCESS) {

@@ -34,7 +34,8 @@ struct Batch {
   std::vector<Record> records;
   std::vector<std::string> names;
   std::map<int, std::string> device_names;
-  Nanos requested_ns = 0;  ///< When CUPTI took the buffer, on the recorder's clock.
+  std::vector<int> devices;  ///< Those of its operations.
+  Nanos requested_ns = 0;    ///< When CUPTI took the buffer, on the recorder's clock.
   Nanos completed_ns = 0;
   std::int64_t lost = 0;  ///< Records known to be missing.
 };

@@ -12,6 +12,11 @@
 namespace whyidle::cupti {
 namespace {
 
+/// Of kernels' names, mangled and not. A job that keeps compiling has no end of them.
+constexpr std::size_t kMostNameBytes = std::size_t{4} << 20;
+constexpr std::size_t kNameEntryBytes = 128;
+constexpr std::size_t kRuntimePlaces = std::size_t{1} << 16;
+
 std::string demangle(const std::string& name) {
   // Without this check a kernel named "f" would come out as "float".
   if (!name.starts_with("_Z")) {
@@ -22,20 +27,25 @@ std::string demangle(const std::string& name) {
   return readable ? readable.get() : name;
 }
 
-const Call* find_call(const CallTable& calls, const Record& record) {
-  const auto& domain = record.type == Record::Type::runtime_call ? calls.runtime : calls.driver;
-  const auto found = domain.find(record.name);
-  return found != domain.end() ? &found->second : nullptr;
-}
-
 void warn_of_drops(Recording& recording, std::int64_t count) {
   recording.warn("dropped_records", "CUPTI dropped a record.", count);
 }
 
 }  // namespace
 
-Translator::Translator(CallTable calls, Nanos start_ns)
-    : calls_(std::move(calls)), timebase_(start_ns), watermark_(start_ns), settled_ns_(start_ns) {}
+Translator::Translator(const CallTable& calls, Nanos start_ns)
+    : runtime_places_(kRuntimePlaces),
+      timebase_(start_ns),
+      watermark_(start_ns),
+      settled_ns_(start_ns) {
+  for (const auto& [from, to] :
+       {std::pair(&calls.runtime, &runtime_calls_), std::pair(&calls.driver, &driver_calls_)}) {
+    for (const auto& [id, call] : *from) {
+      to->resize(id + 1);
+      to->back() = {call};
+    }
+  }
+}
 
 void Translator::observe_clock(std::uint64_t reading, Interval when, Recording& recording,
                                EventSink& sink) {
@@ -56,7 +66,11 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
   std::int64_t zeroed = 0;
   std::int64_t out_of_range = 0;
   bool lost_call = false;
+  index_runtime_calls(batch);
   for (const Record& record : batch.records) {
+    if (record.type == Record::Type::driver_call && is_nested(record, batch)) {
+      continue;
+    }
     const auto times = timebase_.map(record.start, record.end, batch.completed_ns);
     const auto count_if_untimed = [&] {
       (record.start == 0 || record.end == 0 ? zeroed : out_of_range) += times ? 0 : 1;
@@ -75,12 +89,13 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
       if (times) {
         sink.add(event);
       }
-    } else if (const Call* call = find_call(calls_, record)) {
+    } else if (KnownCall* known = find_call(record)) {
       count_if_untimed();
       lost_call = lost_call || !times;
       if (times) {
-        event.name = recording.names.intern(call->name);
-        add_call(record, *call, event, sink);
+        known->name = known->name != 0 ? known->name : recording.names.intern(known->call.name);
+        event.name = known->name;
+        add_call(record, known->call, event, sink);
       }
     }
   }
@@ -98,6 +113,11 @@ void Translator::lose(std::int64_t count, Nanos now_ns, Recording& recording, Ev
   add_loss(settled_ns_, now_ns, sink);
 }
 
+void Translator::skip_to(Nanos now_ns) {
+  ids_.skip();
+  watermark_.skip_to(now_ns);
+}
+
 Watermark::Position Translator::advance(Nanos flushed_ns, std::span<const Nanos> on_loan_since_ns,
                                         EventSink& sink) {
   const Watermark::Position position = watermark_.advance(flushed_ns, on_loan_since_ns);
@@ -108,6 +128,18 @@ Watermark::Position Translator::advance(Nanos flushed_ns, std::span<const Nanos>
   return position;
 }
 
+void Translator::lose_hidden_graphs(bool is_last, Nanos now_ns, Recording& recording,
+                                    EventSink& sink) {
+  const std::vector<Nanos> launches_ns = watermark_.take_hidden_graphs(is_last);
+  if (!launches_ns.empty()) {
+    recording.warn("hidden_graphs",
+                   "CUPTI recorded a graph's launch, but none of its work. If the graph was made "
+                   "before whyidle started, start it first, or use `whyidle run`.",
+                   static_cast<std::int64_t>(launches_ns.size()));
+    add_loss(std::ranges::min(launches_ns), now_ns, sink);
+  }
+}
+
 void Translator::close_loss(Nanos end_ns, EventSink& sink) {
   if (open_loss_ && end_ns > open_loss_->noticed_ns) {
     sink.add({.start_ns = open_loss_->noticed_ns, .end_ns = end_ns, .kind = EventKind::loss});
@@ -115,13 +147,50 @@ void Translator::close_loss(Nanos end_ns, EventSink& sink) {
   open_loss_.reset();
 }
 
-Translator::Name Translator::name_of(const std::string& mangled, NameTable& names) {
-  const auto [known, is_new] = names_.try_emplace(mangled);
-  if (is_new) {
-    const std::string readable = demangle(mangled);
-    known->second = {names.intern(readable), classify_kernel(readable)};
+Translator::KnownCall* Translator::find_call(const Record& record) {
+  Calls& calls = record.type == Record::Type::runtime_call ? runtime_calls_ : driver_calls_;
+  if (record.name >= calls.size()) {
+    return nullptr;
   }
-  return known->second;
+  std::optional<KnownCall>& known = calls[record.name];
+  return known ? &*known : nullptr;
+}
+
+void Translator::index_runtime_calls(const Batch& batch) {
+  std::uint32_t place = 0;
+  for (const Record& record : batch.records) {
+    ++place;
+    if (record.type == Record::Type::runtime_call && find_call(record) != nullptr) {
+      runtime_places_[record.correlation % kRuntimePlaces] = place;
+    }
+  }
+}
+
+/// The analyzer would drop such a call too, but they are a third of all records.
+bool Translator::is_nested(const Record& driver_call, const Batch& batch) const {
+  const std::uint32_t place = runtime_places_[driver_call.correlation % kRuntimePlaces];
+  if (place == 0 || place > batch.records.size()) {
+    return false;
+  }
+  const Record& outer = batch.records[place - 1];
+  return outer.type == Record::Type::runtime_call && outer.correlation != 0 &&
+         outer.correlation == driver_call.correlation && outer.track == driver_call.track &&
+         outer.start != 0 && outer.start <= driver_call.start && driver_call.end <= outer.end &&
+         outer.name < runtime_calls_.size() && runtime_calls_[outer.name].has_value();
+}
+
+Translator::Name Translator::name_of(const std::string& mangled, NameTable& names) {
+  if (const auto known = names_.find(mangled); known != names_.end()) {
+    return known->second;
+  }
+  const std::string readable = demangle(mangled);
+  const EventKind kind = classify_kernel(readable);
+  // Collectives are few, and are told apart by their names.
+  if (name_bytes_ >= kMostNameBytes && kind != EventKind::collective) {
+    return {names.intern("(one of too many kernels to name)"), kind};
+  }
+  name_bytes_ += mangled.size() + readable.size() + kNameEntryBytes;
+  return names_[mangled] = {names.intern(readable), kind};
 }
 
 void Translator::add_operation(const Record& record, Event event, bool is_timed, Nanos arrived_ns,

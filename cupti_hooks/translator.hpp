@@ -21,7 +21,7 @@ namespace whyidle::cupti {
 /// It calls nothing in CUPTI and reads no clock. Use it with one recording, on one thread.
 class Translator {
  public:
-  Translator(CallTable calls, Nanos start_ns);
+  Translator(const CallTable& calls, Nanos start_ns);
 
   /// As Timebase::observe.
   void observe_clock(std::uint64_t reading, Interval when, Recording& recording, EventSink& sink);
@@ -31,9 +31,15 @@ class Translator {
   /// Says that `count` records, from the last settled time up to `now_ns`, will never come.
   void lose(std::int64_t count, Nanos now_ns, Recording& recording, EventSink& sink);
 
+  /// Tracing has been off up to `now_ns`.
+  void skip_to(Nanos now_ns);
+
   /// As Watermark::advance.
   Watermark::Position advance(Nanos flushed_ns, std::span<const Nanos> on_loan_since_ns,
                               EventSink& sink);
+
+  /// Calls the graph launches lost whose operations never came. Call it after advance().
+  void lose_hidden_graphs(bool is_last, Nanos now_ns, Recording& recording, EventSink& sink);
 
   /// Ends a loss that still waits for later work to show where it ends, as when none will come.
   void close_loss(Nanos end_ns, EventSink& sink);
@@ -45,6 +51,11 @@ class Translator {
     NameId id;
     EventKind kernel_kind;
   };
+  struct KnownCall {
+    Call call;
+    NameId name = 0;  // Until its first record.
+  };
+  using Calls = std::vector<std::optional<KnownCall>>;  // By callback id.
   /// Work launched before a loss was noticed may run after it, so the loss lasts until work
   /// launched later has begun.
   struct OpenLoss {
@@ -53,17 +64,24 @@ class Translator {
     Nanos later_work_ns = kNever;
   };
 
+  KnownCall* find_call(const Record& record);
+  void index_runtime_calls(const Batch& batch);
+  [[nodiscard]] bool is_nested(const Record& driver_call, const Batch& batch) const;
   Name name_of(const std::string& mangled, NameTable& names);
   void add_operation(const Record& record, Event event, bool is_timed, Nanos arrived_ns,
                      EventSink& sink);
   void add_call(const Record& record, const Call& call, Event event, EventSink& sink);
   void add_loss(Nanos from_ns, Nanos now_ns, EventSink& sink);
 
-  CallTable calls_;
+  Calls runtime_calls_;
+  Calls driver_calls_;
+  /// By the last bits of a correlation id, 1 + the place of its runtime call in the batch at hand.
+  std::vector<std::uint32_t> runtime_places_;
   Timebase timebase_;
   Watermark watermark_;
   CorrelationIds ids_;
   std::unordered_map<std::string, Name> names_;
+  std::size_t name_bytes_ = 0;
   std::optional<OpenLoss> open_loss_;
   Nanos settled_ns_;
   bool saw_graph_launch_ = false;

@@ -1,23 +1,34 @@
 #include "cupti_hooks/watermark.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace whyidle::cupti {
 
 void Watermark::on_call(const Event& call, bool succeeded) {
-  ++records_;
+  backlog_.count();
   latest_call_end_ns_ = std::max(latest_call_end_ns_, call.end_ns);
-  if (succeeded && call.id != 0 && submits_work(call.kind)) {
-    Launch& launch = launches_[call.id];
-    launch.called_ns = std::min(launch.called_ns, call.start_ns);
-    launch.is_graph = call.kind == EventKind::call_graph_launch;
+  if (!succeeded || call.id == 0 || !submits_work(call.kind)) {
+    return;
+  }
+  const bool has_arrived = arrived_.contains(call.id);
+  if (call.kind == EventKind::call_graph_launch) {
+    graph_launches_.try_emplace(call.id,
+                                GraphLaunch{call.start_ns, has_arrived ? arrived_ns_ : kNever});
+  } else if (!has_arrived) {
+    launches_.push_back({call.id, call.start_ns});
   }
 }
 
 void Watermark::on_operation(std::uint64_t id, Nanos arrived_ns) {
-  ++records_;
-  if (id != 0) {
-    launches_[id].arrived_ns = arrived_ns;
+  backlog_.count();
+  if (id == 0) {
+    return;
+  }
+  arrived_.insert(id);
+  arrived_ns_ = arrived_ns;
+  if (const auto graph = graph_launches_.find(id); graph != graph_launches_.end()) {
+    graph->second.arrived_ns = arrived_ns;
   }
 }
 
@@ -33,9 +44,16 @@ Watermark::Position Watermark::advance(Nanos flushed_ns, std::span<const Nanos> 
   constexpr Nanos kLongestLaunch = 100 * kMillisecond;
   const Nanos held_ns = std::min(settled_ns - kLongestLaunch,
                                  std::max(latest_call_end_ns_, flushed_ns - kCallTimeout));
-  const Nanos wanted_ns = std::max(held_ns, memory_floor(flushed_ns));
-  watermark_ns_ = std::max(watermark_ns_, std::min(wanted_ns, flushed_ns - kMargin));
+  watermark_ns_ = std::max({watermark_ns_, std::min(held_ns, flushed_ns - kMargin),
+                            backlog_.floor(flushed_ns, watermark_ns_)});
   return {watermark_ns_, std::max(settled_ns, watermark_ns_)};
+}
+
+std::vector<Nanos> Watermark::take_hidden_graphs(bool is_last) {
+  if (is_last) {
+    oldest_awaited_launch(kNever);
+  }
+  return std::exchange(hidden_graphs_ns_, {});
 }
 
 void Watermark::forget_captured_launches() {
@@ -47,10 +65,13 @@ void Watermark::forget_captured_launches() {
     const auto passed = [](const std::vector<Nanos>& times, Nanos time_ns) {
       return std::ranges::upper_bound(times, time_ns) - times.begin();
     };
-    std::erase_if(launches_, [&](const auto& entry) {
-      const Nanos called_ns = entry.second.called_ns;
-      return entry.second.arrived_ns == kNever && called_ns < capture_ends_ns_.back() &&
+    const auto was_captured = [&](Nanos called_ns) {
+      return called_ns < capture_ends_ns_.back() &&
              passed(capture_begins_ns_, called_ns) > passed(capture_ends_ns_, called_ns);
+    };
+    std::erase_if(launches_, [&](const Launch& launch) { return was_captured(launch.called_ns); });
+    std::erase_if(graph_launches_, [&](const auto& entry) {
+      return entry.second.arrived_ns == kNever && was_captured(entry.second.called_ns);
     });
   }
   if (!capture_ends_ns_.empty() && capture_ends_ns_.back() < watermark_ns_) {
@@ -60,36 +81,27 @@ void Watermark::forget_captured_launches() {
 }
 
 Nanos Watermark::oldest_awaited_launch(Nanos now_ns) {
-  Nanos oldest_ns = kNever;
-  std::erase_if(launches_, [&](const auto& entry) {
-    const auto& [called_ns, arrived_ns, is_graph] = entry.second;
-    if (arrived_ns == kNever) {
-      const bool timed_out = called_ns < now_ns - kLaunchTimeout;
-      oldest_ns = timed_out ? oldest_ns : std::min(oldest_ns, called_ns);
-      return timed_out;
-    }
-    // A graph's operations share its id, so only a pause shows that the last one has come.
-    if (is_graph && arrived_ns > now_ns - kMargin) {
-      oldest_ns = std::min(oldest_ns, called_ns);
-    }
-    // Kept until then, since a second call with this id, the driver's, may still come.
-    return arrived_ns < watermark_ns_;
+  const Nanos given_up_ns = std::max(now_ns - kLaunchTimeout, watermark_ns_);
+  std::erase_if(launches_, [&](const Launch& launch) {
+    return launch.called_ns < given_up_ns || arrived_.contains(launch.id);
   });
-  return oldest_ns;
-}
-
-Nanos Watermark::memory_floor(Nanos now_ns) {
-  Nanos floor_ns = kDawn;
-  tallies_.push_back({now_ns, records_});
-  while (tallies_.front().time_ns < watermark_ns_ ||
-         records_ - tallies_.front().records > kMostHeldRecords) {
-    floor_ns = tallies_.front().time_ns;
-    tallies_.pop_front();
-    if (tallies_.empty()) {
-      break;
+  // A graph's operations share its id, so only a pause shows that the last one has come.
+  std::erase_if(graph_launches_, [&](const auto& entry) {
+    const auto& [called_ns, arrived_ns] = entry.second;
+    if (arrived_ns == kNever && called_ns < given_up_ns) {
+      hidden_graphs_ns_.push_back(called_ns);
     }
+    return arrived_ns == kNever ? called_ns < given_up_ns
+                                : arrived_ns <= now_ns - kMargin || called_ns < watermark_ns_;
+  });
+  Nanos oldest_ns = kNever;
+  for (const Launch& launch : launches_) {
+    oldest_ns = std::min(oldest_ns, launch.called_ns);
   }
-  return floor_ns;
+  for (const auto& [id, launch] : graph_launches_) {
+    oldest_ns = std::min(oldest_ns, launch.called_ns);
+  }
+  return oldest_ns;
 }
 
 }  // namespace whyidle::cupti

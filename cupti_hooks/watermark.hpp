@@ -1,12 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <deque>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "cupti_hooks/arrived_ids.hpp"
 #include "events/event.hpp"
+#include "recorder/backlog.hpp"
 
 namespace whyidle::cupti {
 
@@ -22,7 +24,7 @@ class Watermark {
   static constexpr Nanos kLaunchTimeout = 10 * kSecond;
   static constexpr Nanos kCallTimeout = 60 * kSecond;
   static constexpr Nanos kBufferTimeout = 300 * kSecond;
-  static constexpr std::uint64_t kMostHeldRecords = 500'000;
+  static constexpr std::uint64_t kMostHeldRecords = Backlog::kMostEvents;
 
   struct Position {
     Nanos watermark_ns;
@@ -35,33 +37,41 @@ class Watermark {
   void on_call(const Event& call, bool succeeded);
   void on_operation(std::uint64_t id, Nanos arrived_ns);
 
+  /// No call that began before `time_ns` is still to be recorded.
+  void skip_to(Nanos time_ns) { latest_call_end_ns_ = std::max(latest_call_end_ns_, time_ns); }
+
   /// Launches between these two calls go into a graph, and never get a record.
   void on_capture_begin(Nanos time_ns) { capture_begins_ns_.push_back(time_ns); }
   void on_capture_end(Nanos time_ns) { capture_ends_ns_.push_back(time_ns); }
+
+  /// When each graph launch was made whose operations have been given up, since the last call.
+  /// `is_last` gives up all that are still awaited.
+  std::vector<Nanos> take_hidden_graphs(bool is_last);
 
   /// `flushed_ns` is when the latest flush began. The watermark never goes back.
   Position advance(Nanos flushed_ns, std::span<const Nanos> on_loan_since_ns);
 
  private:
   struct Launch {
-    Nanos called_ns = kNever;
-    Nanos arrived_ns = kNever;  // Of its latest operation.
-    bool is_graph = false;
+    std::uint64_t id;
+    Nanos called_ns;
   };
-  struct Tally {
-    Nanos time_ns;
-    std::uint64_t records;
+  struct GraphLaunch {
+    Nanos called_ns;
+    Nanos arrived_ns;  // Of its latest operation, or kNever.
   };
 
   void forget_captured_launches();
   Nanos oldest_awaited_launch(Nanos now_ns);
-  Nanos memory_floor(Nanos now_ns);
 
-  std::unordered_map<std::uint64_t, Launch> launches_;
+  std::vector<Launch> launches_;
+  std::unordered_map<std::uint64_t, GraphLaunch> graph_launches_;
+  std::vector<Nanos> hidden_graphs_ns_;
+  ArrivedIds arrived_;
+  Nanos arrived_ns_ = kDawn;  // Of the latest operation.
   std::vector<Nanos> capture_begins_ns_;
   std::vector<Nanos> capture_ends_ns_;
-  std::deque<Tally> tallies_;
-  std::uint64_t records_ = 0;
+  Backlog backlog_;
   Nanos latest_call_end_ns_;
   Nanos watermark_ns_ = kDawn;
 };

@@ -1,7 +1,8 @@
 # The hooks' source is compiled into libwhyidle.so, for a Python in which whyidle is not installed.
 # Each file comes after those that it imports.
 set(hooks_sources "")
-foreach(part _hooks_library _hooks_patcher _hooks_cpus _hooks_loader _hooks_checkpoints _hooks)
+foreach(part _hooks_library _hooks_patcher _hooks_cpus _hooks_loader _hooks_checkpoints
+    _hooks_profiler _hooks)
   set(file "${CMAKE_CURRENT_SOURCE_DIR}/whyidle/${part}.py")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
   file(READ "${file}" source)

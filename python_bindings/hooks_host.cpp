@@ -30,7 +30,7 @@ constexpr auto kModules = std::to_array<Module>({
 #include "hooks_sources.inc"
 });
 
-constinit std::atomic<bool> has_yielded{false};
+constinit std::atomic<bool> is_profiler_watched{false};
 
 struct Object;  // PyObject
 
@@ -62,10 +62,19 @@ void install_hooks(const char* library_path) {
   clear_error();
 }
 
+template <typename Call>
+void call_recorder(const Call& call) noexcept {
+  try {
+    call();
+  } catch (const std::exception& error) {
+    say("CUPTI could not be shared with torch.profiler: ", error.what());
+  }
+}
+
 }  // namespace
 
-bool has_yielded_to_profiler() noexcept {
-  return has_yielded;
+bool watches_profiler() noexcept {
+  return is_profiler_watched;
 }
 
 }  // namespace whyidle::python
@@ -121,16 +130,25 @@ WHYIDLE_API void whyidle_on_gc(const wchar_t* phase, void* /*info*/) noexcept {
   }
 }
 
-/// CUPTI serves one client, and torch.profiler takes it without asking.
-WHYIDLE_API void whyidle_yield_to_profiler() noexcept {
-  whyidle::python::has_yielded = true;
-  try {
-    whyidle::recorder::cut_short(
-        "other_profiler",
-        "torch.profiler was started and needs CUPTI, so the recording ends there.");
-  } catch (const std::exception& error) {
-    whyidle::say("CUPTI could not be handed to torch.profiler: ", error.what());
+WHYIDLE_API void whyidle_set_has_optimizer(int has) noexcept {
+  whyidle::marks::set_has_optimizer(has != 0);
+}
+
+WHYIDLE_API void whyidle_watch_profiler(int watches) noexcept {
+  whyidle::python::is_profiler_watched = watches != 0;
+  if (watches == 0) {
+    whyidle::python::call_recorder(whyidle::recorder::forget_loan);
   }
+}
+
+WHYIDLE_API void whyidle_lend_cupti(int briefly) noexcept {
+  using whyidle::recorder::Loan;
+  whyidle::python::call_recorder(
+      [=] { whyidle::recorder::lend_device(briefly != 0 ? Loan::brief : Loan::lasting); });
+}
+
+WHYIDLE_API void whyidle_take_cupti_back() noexcept {
+  whyidle::python::call_recorder(whyidle::recorder::take_device_back);
 }
 
 }  // extern "C"

@@ -2,7 +2,7 @@
 
 namespace whyidle::python {
 
-/// Whether torch.profiler has been started in this process. From then on, CUPTI is its.
-bool has_yielded_to_profiler() noexcept;
+/// Whether hooks are in place that tell the recorder when torch.profiler needs CUPTI.
+bool watches_profiler() noexcept;
 
 }  // namespace whyidle::python

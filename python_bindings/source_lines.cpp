@@ -18,6 +18,8 @@ namespace {
 
 /// Twice the shortest silence that is called host code, so that most silences hold a sample.
 constexpr Nanos kSamplePeriod = 2 * kMillisecond;
+/// Less than the time by which tracing comes on before a window.
+constexpr Nanos kUntracedPeriod = 20 * kMillisecond;
 /// Equal samples are joined, but not for long: those in hand are lost when the recording stops.
 constexpr Nanos kLongestSampledSpan = 10 * kMillisecond;
 
@@ -93,8 +95,10 @@ class Sampler {
     std::minstd_rand random;
     std::uniform_int_distribution<Nanos> pause_ns(kSamplePeriod * 3 / 4, kSamplePeriod * 5 / 4);
     while (state_.is_on && marks::enabled()) {
-      take_sample();
-      std::this_thread::sleep_for(std::chrono::nanoseconds(pause_ns(random)));
+      const bool is_wanted = marks::wants_lines();
+      is_wanted ? take_sample() : report();
+      std::this_thread::sleep_for(
+          std::chrono::nanoseconds(is_wanted ? pause_ns(random) : kUntracedPeriod));
     }
     report();
   }
@@ -261,6 +265,9 @@ void stop_lines() noexcept {
 
 marks::SpanId begin_call_site() noexcept {
   marks::SpanId span = 0;
+  if (!marks::wants_lines()) {
+    return span;
+  }
   with_own_stack([&](const Shared& state, std::span<const Frame> frames) {
     if (const Frame* frame = frame_to_name(frames)) {
       span = marks::begin(kind_of(frames, state), state.own_reader.place_of(*frame));

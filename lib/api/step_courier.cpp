@@ -14,7 +14,7 @@
 namespace whyidle {
 namespace {
 
-constexpr std::size_t kMostQueuedSteps = 100'000;
+constexpr std::size_t kMostQueuedSteps = 20'000;
 constexpr std::chrono::seconds kPatience{3};
 
 constinit thread_local bool is_courier_thread = false;

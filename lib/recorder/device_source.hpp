@@ -5,7 +5,8 @@
 
 namespace whyidle {
 
-/// A running source of calls and device operations. Only the recorder's thread uses it.
+/// A source of calls and device operations. Only the recorder's thread uses it, once it has been
+/// started on the thread that made it. One that cannot be switched need define only the first two.
 class DeviceSource {
  public:
   struct Progress {
@@ -23,6 +24,13 @@ class DeviceSource {
 
   /// Adds all that can still be had, and lets go of the device's tracing for others to use.
   virtual void stop(Recording& recording, EventSink& sink) = 0;
+
+  /// Takes hold of the device's tracing, at first or after stop(). `was_lent` says that it is
+  /// known who else has used it, and that they are done. Throws Error, with the remedy.
+  virtual void claim(bool /*was_lent*/) {}
+
+  /// Switches the making of records, which is off after claim(). Throws Error.
+  virtual void trace(bool /*on*/) {}
 };
 
 }  // namespace whyidle

@@ -1,24 +1,28 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
-#include <string_view>
 
+#include "recorder/backlog.hpp"
 #include "recorder/consumer.hpp"
 #include "recorder/device_source.hpp"
+#include "recorder/pacer.hpp"
 #include "recorder/recorder.hpp"
 
 namespace whyidle {
 
 /// Hands the marks and the device's records to every recording of the process. The source runs for
-/// as long as one of them is open. Only the recorder's thread uses it.
+/// as long as one of them is open, and traces while one of them wants it to. Only the recorder's
+/// thread uses it.
 class Feed final : private EventSink {
  public:
   [[nodiscard]] bool has_source() const { return source_ != nullptr; }
 
-  /// `source` is needed unless has_source().
-  void attach(recorder::Id id, const recorder::Setup& setup, std::unique_ptr<DeviceSource> source);
+  /// `source` is needed unless has_source(). `tracing` is the state that it was started in.
+  void attach(recorder::Id id, const recorder::Setup& setup, std::unique_ptr<DeviceSource> source,
+              Tracing::State tracing);
 
   /// Passes on what has arrived since the last call.
   void collect();
@@ -30,27 +34,53 @@ class Feed final : private EventSink {
   /// Ends the analysis of a closed recording, and forgets it.
   std::optional<RankSummary> finish(recorder::Id id);
 
-  /// Closes every recording, marked partial, with this warning.
-  void cut_short(std::string_view code, std::string_view text);
+  /// As recorder::lend_device and recorder::take_device_back.
+  void lend(recorder::Loan loan);
+  void take_back();
+
+  /// Whether the job's marks may ask for the next collect().
+  [[nodiscard]] bool awaits_steps() const { return awaits_steps_; }
 
   /// Stops tracing at once, after a failure, and drops every recording.
   void abandon() noexcept;
 
  private:
+  struct Taker {
+    Taker(const recorder::Setup& setup, Nanos start_ns, Pacer own_pacer)
+        : consumer(setup, start_ns), pacer(std::move(own_pacer)), prints(setup.is_whole_run) {}
+
+    Consumer consumer;
+    Pacer pacer;
+    bool prints;
+  };
+
   void add(const Event& event) override;
   void advance(Nanos watermark_ns) override;
   template <typename Use>
   void for_each_open(const Use& use);
   void await_work(Nanos until_ns, Nanos patience_ns);
-  void close_one_of_several(Consumer& consumer);
+  void close_one_of_several(Taker& taker);
   void stop_source();
   void drain_marks();
+  void heed_pacer(Taker& taker);
+  void finish_pacer(Taker& taker);
+  void steer();
+  void switch_tracing(bool on);
+  void set_tracing(Tracing::State state);
 
-  std::map<recorder::Id, Consumer> consumers_;
+  std::map<recorder::Id, Taker> takers_;
   std::unique_ptr<DeviceSource> source_;  // Empty once it has stopped.
   Recording news_;                        // The source's. Its warnings are handed on and cleared.
   DeviceSource::Progress progress_;
+  Tracing tracing_;
+  Backlog backlog_;
+  std::uint64_t fresh_events_ = 0;  // Since the last watermark.
+  Nanos watermark_ns_ = kDawn;
+  Nanos advanced_ns_ = 0;
   Nanos drained_ns_ = 0;
+  Nanos last_launch_ns_ = kDawn;
+  Nanos briefly_lent_ns_ = kNever;
+  bool awaits_steps_ = false;
 };
 
 }  // namespace whyidle

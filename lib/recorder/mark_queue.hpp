@@ -1,11 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <string_view>
 
 #include "events/event.hpp"
@@ -27,20 +27,22 @@ class MarkQueue {
   static constexpr std::size_t kCapacity = std::size_t{1} << 20;
   static constexpr std::size_t kLongestName = 1024;
 
-  // Not defaulted: that would zero the ring, and so make resident what most threads never reach.
-  MarkQueue() {}
+  /// `capacity` is a power of two. The ring is not zeroed, which would make all of it resident.
+  explicit MarkQueue(std::size_t capacity)
+      : capacity_(capacity),
+        bytes_(std::make_unique_for_overwrite<char[]>(capacity + sizeof(Mark) + kLongestName)) {}
 
   /// False if there is no room. A longer name than kLongestName is cut.
   bool push(Mark mark, std::string_view name) noexcept {
     // The last of the room is kept for ends, so that a span that was opened can be closed.
-    const std::size_t limit = mark.kind == EventKind::span_end ? kCapacity : kCapacity / 8 * 7;
+    const std::size_t limit = mark.kind == EventKind::span_end ? capacity_ : capacity_ / 8 * 7;
     mark.name_size = static_cast<std::uint16_t>(std::min(name.size(), kLongestName));
     const std::size_t size = sizeof mark + mark.name_size;
     if (used() + size > limit) {
       return false;
     }
     const std::uint64_t head = head_.load(std::memory_order_relaxed);
-    char* place = &bytes_[head % kCapacity];
+    char* place = &bytes_[head & (capacity_ - 1)];
     std::memcpy(place, &mark, sizeof mark);
     name.copy(place + sizeof mark, mark.name_size);
     head_.store(head + size, std::memory_order_release);
@@ -52,7 +54,7 @@ class MarkQueue {
   void pop_all(const Take& take) {
     const std::uint64_t head = head_.load(std::memory_order_acquire);
     for (std::uint64_t tail = tail_.load(std::memory_order_relaxed); tail != head;) {
-      const char* place = &bytes_[tail % kCapacity];
+      const char* place = &bytes_[tail & (capacity_ - 1)];
       Mark mark;
       std::memcpy(&mark, place, sizeof mark);
       take(mark, std::string_view(place + sizeof mark, mark.name_size));
@@ -62,15 +64,18 @@ class MarkQueue {
   }
 
   /// The producer only.
+  [[nodiscard]] bool is_half_full() const noexcept { return used() > capacity_ / 2; }
+
+ private:
   [[nodiscard]] std::size_t used() const noexcept {
     return head_.load(std::memory_order_relaxed) - tail_.load(std::memory_order_acquire);
   }
 
- private:
+  const std::size_t capacity_;
+  // An entry that begins near the end runs on into extra bytes, so none is ever split.
+  const std::unique_ptr<char[]> bytes_;
   alignas(64) std::atomic<std::uint64_t> head_{0};
   alignas(64) std::atomic<std::uint64_t> tail_{0};
-  // An entry that begins near the end runs on into the extra bytes, so none is ever split.
-  alignas(64) std::array<char, kCapacity + sizeof(Mark) + kLongestName> bytes_;
 };
 
 }  // namespace whyidle

@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "recorder/clock.hpp"
+#include "recorder/mark_names.hpp"
 #include "recorder/mark_queue.hpp"
 #include "recorder/open_spans.hpp"
 #include "recorder/process.hpp"
 #include "recorder/signal.hpp"
+#include "recorder/step_counter.hpp"
 
 namespace whyidle::marks {
 namespace {
@@ -18,8 +20,15 @@ namespace {
 /// A span's id holds its thread above these bits, since another thread may end it.
 constexpr int kCounterBits = 40;
 
+// The rings of all lanes come to 16 MiB at most, and are resident only as far as they are used.
+constexpr int kLargeLanes = 8;
+constexpr std::size_t kSmallLaneBytes = std::size_t{32} << 10;
+constexpr int kMostLanes = kLargeLanes + 256;
+
 /// One thread's queue. Lanes are never freed: a new thread takes over one whose thread has ended.
 struct Lane {
+  explicit Lane(std::size_t bytes) : queue(bytes) {}
+
   std::atomic<bool> taken{true};
   Lane* next = nullptr;
   ThreadId thread = 0;        // The owner only.
@@ -30,16 +39,26 @@ struct Lane {
 constinit std::atomic<bool> is_enabled{false};
 constinit std::atomic<bool> watches_loader{false};
 constinit std::atomic<bool> watches_checkpoints{false};
+constinit std::atomic<bool> job_has_optimizer{false};
+constinit std::atomic<bool> lines_are_wanted{true};
+constinit std::atomic<std::int64_t> cues_to_signal{0};
+constinit std::atomic<bool> ranges_are_cues{false};
+constinit std::atomic<int> lane_count{0};
 constinit std::atomic<CallSiteSource> call_site_source{nullptr};
 constinit std::atomic<std::int64_t> dropped{0};
 constinit std::atomic<std::int64_t> stray_ends{0};
 constinit std::atomic<Lane*> first_lane{nullptr};
 constinit thread_local Lane* own_lane = nullptr;
 
+struct Drained {
+  OpenSpans spans;
+  MarkNames names;
+};
+
 /// The recorder only. Never destroyed, since exit handlers still drain.
-OpenSpans& followed_spans() {
-  static auto* const spans = new OpenSpans;
-  return *spans;
+Drained& drained() {
+  static auto* const instance = new Drained;
+  return *instance;
 }
 
 Lane* take_lane() {
@@ -48,13 +67,18 @@ Lane* take_lane() {
       return lane;
     }
   }
-  Lane* lane = new (std::nothrow) Lane;
-  if (lane != nullptr) {
+  if (lane_count >= kMostLanes) {
+    return nullptr;
+  }
+  try {
+    auto* lane = new Lane(lane_count++ < kLargeLanes ? MarkQueue::kCapacity : kSmallLaneBytes);
     lane->next = first_lane.load();
     while (!first_lane.compare_exchange_weak(lane->next, lane)) {
     }
+    return lane;
+  } catch (const std::bad_alloc&) {
+    return nullptr;
   }
-  return lane;
 }
 
 /// A key, because a thread may still mark after its thread_local objects have been destroyed.
@@ -90,7 +114,7 @@ SpanId push(Mark mark, std::string_view name) {
   Lane* lane = lane_of_this_thread();
   if (lane != nullptr) {
     mark.id = mark.id != 0 ? mark.id : next_id(*lane);
-    if (lane->queue.used() > MarkQueue::kCapacity / 2) {
+    if (lane->queue.is_half_full()) {
       collect_signal().raise();
     }
     if (lane->queue.push(mark, name)) {
@@ -101,10 +125,20 @@ SpanId push(Mark mark, std::string_view name) {
   return 0;
 }
 
+SpanId push_beginning(const Mark& mark, std::string_view name) {
+  const SpanId span = push(mark, name);
+  if (cues_to_signal.load(std::memory_order_relaxed) > 0 &&
+      (StepCounter::is_cue(mark.kind) || (mark.kind == EventKind::range && ranges_are_cues)) &&
+      --cues_to_signal == 0) {
+    collect_signal().raise();
+  }
+  return span;
+}
+
 /// Most spans open and close between two drains, and can be given as one event in place of two.
 class SpanJoiner {
  public:
-  SpanJoiner(NameTable& names, EventSink& sink) : names_(names), sink_(sink) {}
+  SpanJoiner(Recording& recording, EventSink& sink) : recording_(recording), sink_(sink) {}
 
   void take(const Mark& mark, std::string_view name) {
     const bool is_end = mark.kind == EventKind::span_end;
@@ -112,10 +146,10 @@ class SpanJoiner {
                       .end_ns = is_end ? mark.time_ns : kNever,
                       .id = mark.id,
                       .detail = mark.detail,
-                      .name = intern(name),
+                      .name = drained().names.intern(name, mark.kind, recording_),
                       .track = static_cast<ThreadId>(mark.id >> kCounterBits),
                       .kind = mark.kind};
-    followed_spans().take(event, mark.must_nest);
+    drained().spans.take(event, mark.must_nest);
     if (is_end && !open_.empty() && open_.back().id == mark.id) {
       Event span = open_.back();
       open_.pop_back();
@@ -138,16 +172,7 @@ class SpanJoiner {
   }
 
  private:
-  /// Jobs number their ranges ("step 1234"), which must not grow the table without end.
-  NameId intern(std::string_view name) {
-    constexpr std::size_t kMostNames = 100'000;
-    if (name.empty()) {
-      return 0;
-    }
-    return names_.size() < kMostNames ? names_.intern(name) : 0;
-  }
-
-  NameTable& names_;
+  Recording& recording_;
   EventSink& sink_;
   std::vector<Event> open_;
   std::vector<Event> ends_;
@@ -160,11 +185,13 @@ bool enabled() noexcept {
 }
 
 SpanId begin(EventKind kind, std::string_view name, std::uint64_t detail) noexcept {
-  return enabled() ? push({.time_ns = now_ns(), .detail = detail, .kind = kind}, name) : 0;
+  return enabled() ? push_beginning({.time_ns = now_ns(), .detail = detail, .kind = kind}, name)
+                   : 0;
 }
 
 SpanId begin_nested(EventKind kind, std::string_view name) noexcept {
-  return enabled() ? push({.time_ns = now_ns(), .kind = kind, .must_nest = true}, name) : 0;
+  return enabled() ? push_beginning({.time_ns = now_ns(), .kind = kind, .must_nest = true}, name)
+                   : 0;
 }
 
 void end_nothing() noexcept {
@@ -182,7 +209,7 @@ void instant(EventKind kind, std::string_view name) noexcept {
     return;
   }
   const Nanos time_ns = now_ns();
-  if (const SpanId span = push({.time_ns = time_ns, .kind = kind}, name); span != 0) {
+  if (const SpanId span = push_beginning({.time_ns = time_ns, .kind = kind}, name); span != 0) {
     push({.time_ns = time_ns, .id = span, .kind = EventKind::span_end}, {});
   }
 }
@@ -210,11 +237,32 @@ void set_watched(bool loader, bool checkpoints) noexcept {
   watches_checkpoints = checkpoints;
 }
 
+void set_has_optimizer(bool has) noexcept {
+  job_has_optimizer = has;
+}
+
+bool has_optimizer() noexcept {
+  return job_has_optimizer;
+}
+
+bool wants_lines() noexcept {
+  return lines_are_wanted.load(std::memory_order_relaxed);
+}
+
+void want_lines(bool wanted) noexcept {
+  lines_are_wanted = wanted;
+}
+
+void signal_after(std::int64_t count, bool counts_ranges) noexcept {
+  ranges_are_cues = counts_ranges;
+  cues_to_signal = count;
+}
+
 void enable() {
   for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
     lane->queue.pop_all([](const Mark&, std::string_view) {});
   }
-  followed_spans() = {};
+  drained() = {};
   dropped = 0;
   stray_ends = 0;
   is_enabled = true;
@@ -230,13 +278,13 @@ void drain(Recording& recording, EventSink& sink, Nanos since_ns) {
   // An end that is stamped before this has its beginning in some lane by now.
   const Nanos complete_ns = now_ns() + 1;
   for (Lane* lane = first_lane.load(); lane != nullptr; lane = lane->next) {
-    SpanJoiner joiner(recording.names, sink);
+    SpanJoiner joiner(recording, sink);
     lane->queue.pop_all([&](const Mark& mark, std::string_view name) { joiner.take(mark, name); });
     joiner.finish();
   }
   recording.warn("unbalanced_marks",
                  "A scope was ended before one within it. Each was recorded as it was marked.",
-                 followed_spans().settle(complete_ns));
+                 drained().spans.settle(complete_ns));
   recording.warn("unbalanced_marks", "An NVTX pop had no push, and was ignored.",
                  stray_ends.exchange(0));
   if (const std::int64_t count = dropped.exchange(0); count > 0) {
@@ -246,7 +294,7 @@ void drain(Recording& recording, EventSink& sink, Nanos since_ns) {
 }
 
 std::vector<Event> open_spans() {
-  return followed_spans().list();
+  return drained().spans.list();
 }
 
 }  // namespace whyidle::marks

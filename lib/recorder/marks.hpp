@@ -36,7 +36,17 @@ void set_call_site_source(CallSiteSource source) noexcept;
 /// Says whether hooks that report these spans are in place. It outlasts any one recording.
 void set_watched(bool loader, bool checkpoints) noexcept;
 
+/// Says that the job has made an optimizer, whose steps will follow.
+void set_has_optimizer(bool has) noexcept;
+bool has_optimizer() noexcept;
+
+/// Whether source lines are of use now. They are not while the device is untraced.
+bool wants_lines() noexcept;
+
 // The recorder only.
+void want_lines(bool wanted) noexcept;
+/// Raises collect_signal() when `count` more spans that may be a step have begun. 0 is "never".
+void signal_after(std::int64_t count, bool counts_ranges) noexcept;
 /// Starts accepting marks, and forgets any that an earlier recording left.
 void enable();
 /// Safe in a forked child.

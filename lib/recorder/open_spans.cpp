@@ -7,6 +7,8 @@ namespace {
 
 /// Of one thread. Bounds the cost of spans that are never closed.
 constexpr std::size_t kMostOpenSpans = 512;
+/// Likewise for threads that end with a span open.
+constexpr std::size_t kMostOpenSpansInAll = 8192;
 
 }  // namespace
 
@@ -31,6 +33,10 @@ std::int64_t OpenSpans::settle(Nanos time_ns) {
   }
   unsettled_.erase(unsettled_.begin(), entry);
   std::erase_if(open_, [](const auto& thread) { return thread.second.empty(); });
+  std::size_t count = 0;
+  std::erase_if(open_, [&](const auto& thread) {
+    return (count += thread.second.size()) > kMostOpenSpansInAll;
+  });
   return out_of_order;
 }
 

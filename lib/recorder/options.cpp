@@ -11,6 +11,7 @@
 
 #include "analysis/economics.hpp"
 #include "events/range_rules.hpp"
+#include "recorder/window_plan.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle {
@@ -77,6 +78,22 @@ void set_workload(Options& options, std::string_view text) {
   options.workload = text;
 }
 
+void set_steps(Options& options, std::string_view text) {
+  parse_step_span(text);
+  options.steps = text;
+}
+
+void set_budget(Options& options, std::string_view text) {
+  text.remove_suffix(text.ends_with('%') ? 1 : 0);
+  double percent = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), percent);
+  if (error != std::errc() || end != text.end() || std::isnan(percent) || percent <= 0 ||
+      percent > 100) {
+    throw Error(ErrorCode::usage, "expected a percentage above 0 and up to 100, such as 1 or 0.5");
+  }
+  options.overhead_budget = percent;
+}
+
 constexpr auto kOptions = std::to_array<OptionInfo>({
     {.name = "output",
      .value_name = "DIR",
@@ -92,6 +109,27 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      .set = [](Options& options,
                std::string_view text) { options.max_capture_mib = parse_positive(text); },
      .get = [](const Options& options) { return std::to_string(options.max_capture_mib); }},
+    {.name = "steps",
+     .value_name = "A:B",
+     .help = "Trace only the steps from A up to, and without, B; either may be left out",
+     .applies_to_analysis = false,
+     .set = set_steps,
+     .get = [](const Options& options) { return options.steps; }},
+    {.name = "every",
+     .value_name = "N",
+     .help = "Trace one step in N, in windows of 8 steps",
+     .applies_to_analysis = false,
+     .set = [](Options& options, std::string_view text) { options.every = parse_positive(text); },
+     .get = [](const Options& options) { return std::to_string(options.every); }},
+    {.name = "overhead_budget",
+     .value_name = "PERCENT",
+     .help = "Measure what tracing costs this job, and thin it to this part of the step time",
+     .applies_to_analysis = false,
+     .set = set_budget,
+     .get =
+         [](const Options& options) {
+           return options.overhead_budget == 0 ? "" : fmt::to_string(options.overhead_budget);
+         }},
     {.name = "step_range",
      .value_name = "NAME",
      .help = "The ranges that are steps; * stands for any text",

@@ -31,9 +31,11 @@ struct State {
   std::map<Id, std::optional<RankSummary>> finished_at_exit;
   std::vector<std::pair<Id, Setup>> waiting;  // For the source that is being started.
   Id last_id = 0;
+  bool is_lent = false;
 
   // What tasks take and give. A stuck one may outlive its caller.
   std::unique_ptr<DeviceSource> new_source;
+  Tracing::State new_tracing = Tracing::State::never_on;
   bool has_source = false;
   std::optional<RankSummary> summary;
 };
@@ -100,14 +102,29 @@ void attach(Id id, Setup setup) {
     state().worker = std::make_unique<Worker>();
   }
   ask([id, setup = std::move(setup)](Feed& feed) {
-    feed.attach(id, setup, std::move(state().new_source));
+    feed.attach(id, setup, std::move(state().new_source), state().new_tracing);
   });
+}
+
+/// On the caller's thread: that may be inside cuInit, which another would have to wait for.
+Tracing::State switch_on(DeviceSource& source, const Options& options) {
+  if (state().is_lent) {
+    return Tracing::State::lent;
+  }
+  source.claim(false);
+  if (!Pacer::traces_from_start(options)) {
+    return Tracing::State::never_on;
+  }
+  source.trace(true);
+  return Tracing::State::on;
 }
 
 void start_source(const Setup& setup) {
   is_starting_source = true;
   try {
-    state().new_source = setup.start_source();
+    std::unique_ptr<DeviceSource> source = setup.start_source();
+    state().new_tracing = switch_on(*source, setup.options);
+    state().new_source = std::move(source);
     is_starting_source = false;
   } catch (...) {
     is_starting_source = false;
@@ -165,12 +182,26 @@ std::optional<RankSummary> snapshot(Id id) {
   return ask_for_summary(&Feed::snapshot, id, kPatience);
 }
 
-void cut_short(std::string_view code, std::string_view text) {
+void lend_device(Loan loan) {
   if (is_usable()) {
     const std::lock_guard lock(mutex);
-    ask([code = std::string(code), text = std::string(text)](Feed& feed) {
-      feed.cut_short(code, text);
-    });
+    state().is_lent = true;
+    ask([loan](Feed& feed) { feed.lend(loan); });
+  }
+}
+
+void take_device_back() {
+  if (is_usable()) {
+    const std::lock_guard lock(mutex);
+    state().is_lent = false;
+    ask(&Feed::take_back);
+  }
+}
+
+void forget_loan() {
+  if (is_usable()) {
+    const std::lock_guard lock(mutex);
+    state().is_lent = false;
   }
 }
 

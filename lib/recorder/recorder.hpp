@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "analysis/analyzer.hpp"
@@ -38,9 +37,18 @@ Id start(Setup setup);
 /// The analysis so far. Empty if the recording has failed or ended.
 std::optional<RankSummary> snapshot(Id id);
 
-/// Ends every recording early, and keeps what each has until stop(). `text` is printed as one line,
-/// and becomes a warning in the reports. Later recordings start afresh.
-void cut_short(std::string_view code, std::string_view text);
+enum class Loan : std::uint8_t {
+  lasting,  ///< Recordings pause, and say which steps they missed.
+  brief,    ///< The other tool only resets CUPTI. The step in hand goes on, marked incomplete.
+};
+
+/// Leaves CUPTI to torch.profiler, also for recordings that start meanwhile. Waits up to a second
+/// for queued work.
+void lend_device(Loan loan);
+/// Ends that loan. The other tool must have stopped.
+void take_device_back();
+/// Has recordings that start from now on claim CUPTI, since no one will say when the loan ends.
+void forget_loan();
 
 /// Ends the recording. Empty if it has failed, or was stopped before.
 std::optional<RankSummary> stop(Id id);

@@ -11,6 +11,8 @@ namespace whyidle {
 namespace {
 
 constexpr Nanos kCollectPeriod = 200 * kMillisecond;
+/// Waking this thread costs the job's a system call, so its marks may not do that more often.
+constexpr Nanos kShortestPeriod = 2 * kMillisecond;
 
 /// Threads started meanwhile inherit the mask.
 class SignalsBlocked {
@@ -66,6 +68,9 @@ void Worker::run() noexcept {
       task_done_.raise();
     } else {
       attempt(&Feed::collect);
+      if (feed_.awaits_steps()) {
+        Signal().wait(kShortestPeriod);
+      }
     }
   }
 }

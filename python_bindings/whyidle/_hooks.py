@@ -21,6 +21,7 @@ from ._hooks_checkpoints import CHECKPOINT_CALLS, CheckpointHooks
 from ._hooks_library import COMPILE, OPTIMIZER, Library
 from ._hooks_loader import LoaderHooks
 from ._hooks_patcher import Function, ImportWatcher, Patcher
+from ._hooks_profiler import ProfilerHooks
 
 
 class _ThreadState(threading.local):
@@ -38,6 +39,12 @@ def _running_optimizer_steps(source_file: str | None) -> int:
         count += frame.f_code.co_name == "wrapper" and frame.f_code.co_filename == source_file
         frame = frame.f_back
     return count
+
+
+def _was_ever_made(optimizer_class: type) -> bool:
+    """Or one of its subclasses. Making the first of a class is what hooks its step."""
+    is_hooked = getattr(vars(optimizer_class).get("step"), "hooked", False)
+    return is_hooked or any(map(_was_ever_made, optimizer_class.__subclasses__()))
 
 
 def _step_name(optimizer: Any) -> bytes:
@@ -60,12 +67,14 @@ class Hooks:
         self._patched: set[str] = set()
         patch_loader = functools.partial(LoaderHooks(self._library).patch, self._patcher)
         patch_checkpoints = functools.partial(CheckpointHooks(self._library).patch, self._patcher)
+        profiler = ProfilerHooks(self._library)
         self._patches: dict[str, Callable[[Any], None]] = {
             "torch.utils.data.dataloader": patch_loader,
             **dict.fromkeys(CHECKPOINT_CALLS, patch_checkpoints),
-            "torch.optim.optimizer": self._hook_optimizer,
+            "torch.optim.optimizer": self._patch_optimizer,
             "torch.amp.grad_scaler": self._patch_scaler,
-            "torch.autograd.profiler": self._patch_profiler,
+            "torch.autograd.profiler": functools.partial(profiler.patch, self._patcher),
+            "torch.profiler.profiler": functools.partial(profiler.patch_frontend, self._patcher),
             "torch._dynamo.callback": self._patch_compile,
             "torch._dynamo": self._prepare_for_dynamo,
         }
@@ -78,20 +87,24 @@ class Hooks:
             if name in sys.modules:
                 self._on_import(sys.modules[name])
         self._patcher.wrap_imported_names()
+        self.start_lines()
+        # After its exit handlers, Python frees the stacks of threads that are still running.
+        atexit.register(self._library.stop_lines)
 
+    def start_lines(self) -> None:
         standard_library = os.path.dirname(threading.__file__)
         own_folder = os.path.dirname(Hooks.install.__code__.co_filename)  # Empty if embedded.
         self._library.start_lines(
             sys.hexversion, os.fsencode(standard_library), os.fsencode(own_folder)
         )
-        # After its exit handlers, Python frees the stacks of threads that are still running.
-        atexit.register(self._library.stop_lines)
 
     def remove(self) -> None:
         self._library.silence()
         self._library.stop_lines()
         atexit.unregister(self._library.stop_lines)
         self._library.set_watched(False, False)
+        self._library.set_has_optimizer(False)
+        self._library.watch_profiler(False)
         self._unhook_optimizer()
         self._patcher.unwrap_all()
         with contextlib.suppress(ValueError):
@@ -108,6 +121,18 @@ class Hooks:
                 "torch.serialization" in self._patched,
             )
             self._patcher.hide_from_dynamo()
+
+    def _patch_optimizer(self, module: Any) -> None:
+        def wrap(original: Function) -> Function:
+            def __init__(*args: Any, **kwargs: Any) -> Any:
+                self._library.set_has_optimizer(True)
+                return original(*args, **kwargs)
+
+            return __init__
+
+        self._hook_optimizer(module)
+        self._patcher.wrap(module.Optimizer, "__init__", wrap)
+        self._library.set_has_optimizer(_was_ever_made(module.Optimizer))
 
     def _hook_optimizer(self, module: Any) -> None:
         library, thread = self._library, self._thread
@@ -159,16 +184,6 @@ class Hooks:
 
         self._patcher.wrap(module.GradScaler, "_maybe_opt_step", wrap)
 
-    def _patch_profiler(self, module: Any) -> None:
-        def wrap(original: Function) -> Function:
-            def _prepare_trace(*args: Any, **kwargs: Any) -> Any:
-                self._library.yield_to_profiler()
-                return original(*args, **kwargs)
-
-            return _prepare_trace
-
-        self._patcher.wrap(module.profile, "_prepare_trace", wrap)
-
     def _patch_compile(self, module: Any) -> None:
         """Patches the handler, because torch._dynamo.reset() forgets registered callbacks."""
         library, thread = self._library, self._thread
@@ -213,6 +228,13 @@ def install(library_path: str | bytes) -> None:
     _own_installs += 1
     if hooks.users == 1:
         hooks.install()
+
+
+def start_sampling() -> None:
+    """For a recording that has begun since install(): has its source lines sampled from now."""
+    hooks = vars(sys)[_SHARED]
+    if hooks.users == 1:
+        hooks.start_lines()
 
 
 def remove() -> None:

@@ -33,7 +33,10 @@ class Library:
         self.end: Callable[[int], None] = declare("span_end", None, span)
         self.set_watched = declare("set_watched", None, number, number)
         self.on_gc = declare("on_gc", None, ctypes.c_wchar_p, ctypes.py_object)
-        self.yield_to_profiler = declare("yield_to_profiler", None)
+        self.set_has_optimizer = declare("set_has_optimizer", None, number)
+        self.watch_profiler = declare("watch_profiler", None, number)
+        self.lend_cupti = declare("lend_cupti", None, number)
+        self.take_cupti_back = declare("take_cupti_back", None)
         self.start_lines = declare("start_lines", None, number, text, text)
         self.stop_lines = declare("stop_lines", None)
         self.sample_this_thread = declare("sample_this_thread", None)
@@ -42,4 +45,5 @@ class Library:
         """A wrapper that the job has kept a reference to, or wrapped in turn, goes on unseen."""
         self.begin = lambda kind, name, detail: 0
         self.begin_call_site = lambda: 0
-        self.yield_to_profiler = lambda: None
+        self.lend_cupti = lambda briefly: None
+        self.take_cupti_back = lambda: None

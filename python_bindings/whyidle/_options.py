@@ -20,6 +20,9 @@ class Options(TypedDict, total=False):
 
     output: PathLike | None
     max_capture_mib: int | None
+    steps: str | None
+    every: int | None
+    overhead_budget: float | None
     step_range: str | None
     phase: str | Sequence[str] | None
     price_per_hour: float | None

@@ -89,15 +89,17 @@ class Run:
 
         if self.is_recording:
             raise Error("this run is recording already. Call stop() first")
-        session = _native.Session(self._options)
         with contextlib.ExitStack() as teardown:  # It runs backwards, and to its end.
+            # First, since they know whether torch.profiler has CUPTI.
+            _hooks.install(_native.library_path())
+            teardown.callback(_hooks.remove)
+            session = _native.Session(self._options)
             if self._on_step is not None:
                 caller = _StepCaller(session.watch_steps(), self._on_step)
                 caller.start()
                 teardown.callback(caller.finish)
-            _hooks.install(_native.library_path())
-            teardown.callback(_hooks.remove)
             teardown.callback(session.stop)
+            _hooks.start_sampling()
             # A run that is dropped, or still recording at exit, stops too.
             self._end = weakref.finalize(self, _end_in, os.getpid(), teardown.pop_all())
         self._session, self._report = session, None

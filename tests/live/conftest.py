@@ -60,6 +60,7 @@ class Bench:
         self.demo = build / "bin" / "demo_training"
         self.library = build / "lib" / "libwhyidle.so"
         self.preload = build / "lib" / "libwhyidle_preload.so"
+        self.is_sanitized = "WHYIDLE_SANITIZER_RUNTIME" in os.environ
 
     @staticmethod
     def python(program, *arguments):

@@ -189,15 +189,3 @@ def test_the_users_names_can_be_given_afterwards(bench, play):
     assert outcome.device["step_source"] != "marks"
     again = bench.execute([bench.whyidle, "analyze", outcome.output, *NAMES, "--json", "-"])
     check_own_names(json.loads(again.stdout))
-
-
-def test_sessions_and_torchs_profiler_take_turns(bench, build):
-    command = [bench.simgpu, *bench.python("torch_turns.py")]
-    outcome = bench.execute(command, PYTHONPATH=build / "python", SIMGPU_KERNEL_US=1000)
-    assert outcome.status == 0, outcome.stderr
-    turn = {
-        "during": {"steps": [], "warnings": ["not_recorded"]},
-        "kernels": 3,
-        "after": {"steps": pytest.approx([KERNEL_NS] * 3, rel=0.01), "warnings": ["late_start"]},
-    }
-    assert json.loads(outcome.stdout) == [turn, turn]

@@ -102,13 +102,3 @@ def test_a_compiled_cpu_job_is_unchanged_and_the_hooks_come_out_again(bench):
     # torch's log lines hold the time and the process id.
     assert re.sub(r"[\d ]+", "", hooked.stderr) == re.sub(r"[\d ]+", "", plain.stderr)
     assert not bench.output.exists()
-
-
-def test_cupti_is_handed_over_to_torch_profiler(bench):
-    outcome = bench.profile("preload", bench.python("torch_profiled.py"))
-    assert outcome.stdout == "3\n"
-    (message,) = outcome.messages
-    assert "torch.profiler" in message
-    assert outcome.warnings == {"other_profiler": 1}
-    assert outcome.report["partial"]
-    assert len(outcome.device["steps"]) == 5

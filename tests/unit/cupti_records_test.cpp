@@ -231,16 +231,16 @@ TEST_CASE_METHOD(Translation, "a loss lasts until work that was launched after i
 }
 
 TEST_CASE("buffers come back zeroed, and a backlog is counted instead of kept") {
-  BufferExchange exchange(10);
+  BufferExchange exchange(true, 10);
   for (int i = 0; i < 4; ++i) {
-    std::uint8_t* buffer = exchange.lend(i);
+    std::uint8_t* buffer = exchange.lend(i).data();
     CHECK(buffer[99] == 0);
     buffer[99] = 1;
     exchange.take_back(buffer, 100, {.records = std::vector<Record>(6)});
   }
   std::uint8_t foreign = 1;
   exchange.take_back(&foreign, 1, {.records = std::vector<Record>(1)});
-  std::uint8_t* withheld = exchange.lend(77);
+  std::uint8_t* withheld = exchange.lend(77).data();
 
   const BufferExchange::Delivery delivery = exchange.collect();
   REQUIRE(delivery.batches.size() == 2);
@@ -248,6 +248,21 @@ TEST_CASE("buffers come back zeroed, and a backlog is counted instead of kept") 
   CHECK(delivery.on_loan_since_ns == std::vector<Nanos>{77});
   CHECK(foreign == 1);
   exchange.take_back(withheld, 0, {});
+}
+
+TEST_CASE("buffers that CUPTI withholds are bounded, where it can bear being declined") {
+  const bool may_decline = GENERATE(false, true);
+  BufferExchange exchange(may_decline);
+  std::vector<std::span<std::uint8_t>> lent;
+  std::size_t bytes = 0;
+  for (int i = 0; i < 200; ++i) {
+    bytes += lent.emplace_back(exchange.lend(i)).size();
+  }
+  CHECK(lent.back().empty() == may_decline);
+  CHECK(bytes == (may_decline ? 16U : 20U) << 20U);
+  for (const std::span<std::uint8_t> buffer : lent) {
+    exchange.take_back(buffer.data(), 0, {});
+  }
 }
 
 }  // namespace

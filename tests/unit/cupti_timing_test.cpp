@@ -32,6 +32,14 @@ TEST_CASE("an id from before a wrap that preceded the first one seen stays below
   CHECK(ids.widen(UINT32_MAX) == first - 4);
 }
 
+TEST_CASE("correlation ids still grow after most of a lap has passed unseen") {
+  CorrelationIds ids;
+  const std::uint64_t before = ids.widen(1000);
+  ids.skip();
+  CHECK(ids.widen(990) == before - 10);
+  CHECK(ids.widen(3'000'001'000U) == before + 3'000'000'000U);
+}
+
 TEST_CASE("correlation id 0 is none away from a wrap") {
   CorrelationIds ids;
   CHECK(ids.widen(0) == 0);

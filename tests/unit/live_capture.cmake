@@ -4,6 +4,7 @@ whyidle_unit_test(capture_file
   LIBRARIES whyidle_capture_file)
 target_compile_definitions(capture_file_test PRIVATE
   WHYIDLE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+whyidle_unit_test(pacer SOURCES pacer_test.cpp LIBRARIES whyidle_recorder)
 if(NOT WHYIDLE_HAS_CUDA)
   return()
 endif()

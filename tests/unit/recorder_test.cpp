@@ -83,6 +83,22 @@ TEST_CASE_METHOD(Marks, "a full queue drops and counts, and still closes what is
   CHECK(closed_names().back() == std::string(MarkQueue::kLongestName, 'x'));
 }
 
+TEST_CASE_METHOD(Marks, "numbered ranges lose their numbers before they fill the name table") {
+  for (int i = 0; i < 30'000; ++i) {
+    marks::end(marks::begin(EventKind::range, "step " + std::to_string(i)));
+    if (i % 1000 == 0) {
+      drain();
+    }
+  }
+  marks::end(marks::begin(EventKind::range, "step 7"));
+  marks::end(marks::begin(EventKind::frame, "train.py:42"));
+  drain();
+  const Names names = closed_names();
+  CHECK(Names(names.end() - 3, names.end()) == Names{"step #", "step 7", "train.py:42"});
+  CHECK(recording.names.size() < 11'000);
+  CHECK(recording.warnings.empty());
+}
+
 TEST_CASE_METHOD(Marks, "NVTX ranges arrive in every form, and are classified by name") {
   nvtxRangePushA("whyidle.step");
   nvtxRangePushW(L"größe \U0001F680");

@@ -1,4 +1,4 @@
-"""Trains for five steps, then for three under torch.profiler, then for two more."""
+"""Trains for five steps, then for three under torch.profiler, then for four more."""
 
 import torch
 
@@ -16,6 +16,6 @@ def train(steps):
 train(5)
 with torch.profiler.profile() as profiler:
     train(3)
-train(2)
+train(4)
 on_device = [event for event in profiler.events() if event.device_type.name == "CUDA"]
 print(sum("erf_kernel" in event.name for event in on_device))

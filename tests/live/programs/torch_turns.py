@@ -1,32 +1,99 @@
-"""whyidle and torch.profiler take turns with CUPTI. Prints what each saw."""
+"""whyidle and torch.profiler take turns with CUPTI. Prints what each saw, case by case.
+
+In each of whyidle's runs, step N has N % 5 + 1 kernels.
+"""
 
 import json
+import os
 
 import torch
 import whyidle
+from torch.profiler import ProfilerActivity, profile, schedule
 
 values = torch.ones(8, device="cuda")
+seen = {}
 
 
-def train():
-    for _ in range(3):
+def train(first, end, profiler=None):
+    for step in range(first, end):
         with whyidle.step():
-            values.add_(1)
+            for _ in range(step % 5 + 1):
+                values.add_(1)
             torch.cuda.synchronize()
+        if profiler:
+            profiler.step()
 
 
-def record():
-    with whyidle.profile() as run:
-        train()
+def kernels(profiler):
+    return sum("add" in e.name.lower() and e.device_type.name == "CUDA" for e in profiler.events())
+
+
+def note(case, run, theirs):
     report = run.report.to_dict()
-    steps = [step["compute_ns"] for device in report["devices"] for step in device["steps"]]
-    return {"steps": steps, "warnings": sorted(each["code"] for each in report["warnings"])}
+    steps = [step for device in report["devices"] for step in device["steps"]]
+    seen[case] = {
+        "steps": {step["index"]: round(step["compute_ns"] / 1e6) for step in steps},
+        "warnings": [each["text"] for each in report["warnings"] if each["code"] != "late_start"],
+        "theirs": theirs,
+    }
 
 
-turns = []
-for _ in range(2):
-    with torch.profiler.profile() as profiler:
-        during = record()
-    kernels = sum(event.device_type.name == "CUDA" for event in profiler.events())
-    turns.append({"during": during, "kernels": kernels, "after": record()})
-print(json.dumps(turns))
+with profile() as profiler, whyidle.profile() as run:
+    train(0, 3)
+note("around", run, kernels(profiler))
+
+with whyidle.profile() as run:
+    train(0, 3)
+with profile() as profiler:
+    train(0, 2)
+note("before_and_after", run, kernels(profiler))
+
+with profile() as profiler:
+    run = whyidle.profile().start()
+    train(0, 2)
+train(2, 5)
+run.stop()
+note("overlapping", run, kernels(profiler))
+
+for case, wait in (("schedule", 2), ("warming_up", 0)):
+    cycles = []
+    plan = schedule(wait=wait, warmup=1, active=2, repeat=2)
+    with (
+        profile(schedule=plan, on_trace_ready=lambda p, c=cycles: c.append(kernels(p))) as profiler,
+        whyidle.profile() as run,
+    ):
+        train(0, 12, profiler)
+    note(case, run, cycles)
+
+with whyidle.profile() as run:
+    train(0, 2)
+    with profile(activities=[ProfilerActivity.CPU]) as profiler:
+        train(2, 4)
+    train(4, 6)
+note("cpu", run, sum(event.name == "aten::add_" for event in profiler.events()))
+
+with profile(activities=[ProfilerActivity.CPU]) as profiler, whyidle.profile() as run:
+    train(0, 3)
+note("cpu_around", run, sum(event.name == "aten::add_" for event in profiler.events()))
+
+# With gradient accumulation, and an optimizer that was made before the run.
+weight = torch.nn.Parameter(torch.ones(8, device="cuda"))
+optimizer = torch.optim.SGD([weight], lr=0.1)
+with whyidle.profile(steps="2:4") as run:
+    for batch in torch.utils.data.DataLoader(range(24), batch_size=None):
+        for _ in range(batch // 4 % 5 + 1):
+            values.add_(1)
+        if batch % 4 == 3:
+            optimizer.step()
+note("accumulation", run, None)
+
+with whyidle.profile() as run:
+    train(0, 2)
+    with profile() as profiler:
+        train(2, 4)
+    theirs = kernels(profiler)
+    with profile():
+        os.environ["TEARDOWN_CUPTI"] = "1"
+    train(4, 6)
+note("teardown", run, theirs)
+print(json.dumps(seen), flush=True)

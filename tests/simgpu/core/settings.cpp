@@ -75,6 +75,8 @@ Faults parse_faults(std::string_view list) {
       {"clock_jump", &Faults::clock_jump},
       {"fatal", &Faults::fatal},
       {"busy", &Faults::busy},
+      {"slow", &Faults::slow},
+      {"hidden_graphs", &Faults::hidden_graphs},
   });
   Faults faults;
   for (const std::string_view item : split_list(list)) {

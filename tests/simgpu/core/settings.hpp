@@ -21,6 +21,8 @@ struct Faults {
   FaultOnset clock_jump;
   FaultOnset fatal;
   FaultOnset busy;
+  FaultOnset slow;
+  FaultOnset hidden_graphs;
 };
 
 /// The SIMGPU_* variables, read at first use so that a program may still set them.

@@ -15,9 +15,15 @@ namespace {
 constexpr std::uint64_t kDroppedOperations = 200;
 constexpr std::uint64_t kZeroedOperations = 20;
 
+constexpr Nanos kSlowCallNs = 5 * kMillisecond;
+
 /// `count` includes the operation at hand.
 bool is_within(const FaultOnset& onset, std::uint64_t length, std::uint64_t count) {
   return onset && count > *onset && count - *onset <= length;
+}
+
+bool has_begun(const FaultOnset& onset, std::uint64_t operations) {
+  return onset && operations >= *onset;
 }
 
 }  // namespace
@@ -138,6 +144,9 @@ void Tracer::call_entered(Call& call) {
 void Tracer::call_left(Call& call) {
   if (calls_of(call.api)[call.id]) {
     add(timed(call_record(call), call.start_ns, call.end_ns));
+    if (has_begun(settings().faults.slow, operations_)) {
+      sleep_for(kSlowCallNs);
+    }
   }
   subscriber.tell_call(call, CUPTI_API_EXIT);
   if (fatal_error_is_due_ && fatal_error_is_due_.exchange(false)) {
@@ -147,6 +156,9 @@ void Tracer::call_left(Call& call) {
 }
 
 Ticket Tracer::operation_queued(const Operation& operation) {
+  if (operation.graph != 0 && has_begun(settings().faults.hidden_graphs, operations_)) {
+    return 0;
+  }
   switch (operation.kind) {
     case OperationKind::kernel:
       return add_operation(kernel_record(operation));
