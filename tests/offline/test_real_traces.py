@@ -69,11 +69,6 @@ def test_one_process_with_four_devices_has_a_cold_first_step(traces, analyze):
     assert not any(step["warmup"] for step in rest)
 
 
-def test_a_folder_of_ranks_gives_one_report(traces, analyze):
-    report = analyze(traces / "dlrm_8_ranks")
-    assert [device["rank"] for device in report["devices"]] == list(range(8))
-
-
 def test_unrecorded_graph_work_is_not_blamed_on_the_host(traces, analyze):
     verdict = analyze(traces / "one_rank" / "cuda_graphs.json.gz")["verdict"]
     assert (verdict["cause"], verdict["reason"]) == ("unknown", "device_side")

@@ -10,6 +10,59 @@
 #include "events/units.hpp"
 
 namespace whyidle {
+namespace {
+
+constexpr Nanos kLongPause = 120 * kSecond;
+
+}  // namespace
+
+void add_rank(Case& job, const RankSummary& rank) {
+  std::int64_t most_steps = 0;
+  for (const DeviceReport& device : rank.devices) {
+    const std::int64_t steps = device.step_count();
+    Nanos paused_ns = 0;
+    for (const StepReport& step : device.steps) {
+      const Nanos host_ns = step.time.gap_ns(Reason::host_code);
+      paused_ns += !step.warmup && host_ns / step.count >= kLongPause ? host_ns : 0;
+    }
+    job.time += device.steady;
+    job.exposed_collectives_ns += device.steady.gap_ns(Cause::collective);
+    job.device_steps += steps;
+    job.held_between_ns = std::max(job.held_between_ns, paused_ns);
+    job.held_ns = std::max(job.held_ns, rank.evidence.held_ns);
+    most_steps = std::max(most_steps, steps);
+  }
+  // The settings are those of the rank that waited longest for its loader.
+  Tally tally = job.evidence.tally;
+  if (job.process_steps == 0 || rank.evidence.tally.loader.duration_ns > tally.loader.duration_ns) {
+    job.evidence = rank.evidence;
+  }
+  job.evidence.tally = tally += rank.evidence.tally;
+  job.process_steps += most_steps;
+}
+
+void fold_by_remedy(Breakdown& time) {
+  const auto fold = [&](Reason from, Reason into) {
+    time.reasons_ns[static_cast<std::size_t>(into)] += time.gap_ns(from);
+    time.reasons_ns[static_cast<std::size_t>(from)] = 0;
+  };
+  fold(Reason::launch_latency, Reason::dispatch);
+  const Reason copies =
+      std::ranges::max({Reason::h2d_pageable, Reason::h2d_pinned, Reason::d2h, Reason::peer}, {},
+                       [&](Reason reason) { return time.gap_ns(reason); });
+  if (time.gap_ns(copies) > 0) {
+    fold(Reason::staging, copies);
+  }
+}
+
+std::vector<Finding> find_gaps(const Case& job) {
+  std::vector<Finding> findings;
+  for (const auto rule : {find_loader_waits, find_host_delays, find_transfers,
+                          find_collective_waits, find_other_gaps}) {
+    rule(job, findings);
+  }
+  return findings;
+}
 
 std::optional<Nanos> Case::replayed_step_ns(Fix fix) const {
   if (!trusts_replay) {

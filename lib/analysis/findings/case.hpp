@@ -48,6 +48,14 @@ struct Case {
   }
 };
 
+void add_rank(Case& job, const RankSummary& rank);
+
+/// Adds together the reasons that share a remedy.
+void fold_by_remedy(Breakdown& time);
+
+/// What all the rules on gaps find.
+std::vector<Finding> find_gaps(const Case& job);
+
 /// The value of `key` in a span's name such as "DataLoader(num_workers=4, pin_memory=True)".
 /// True is 1 and False is 0.
 std::optional<std::int64_t> setting(std::string_view span_name, std::string_view key);

@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "analysis/findings/case.hpp"
 #include "analysis/findings/late_ranks.hpp"
@@ -15,9 +13,6 @@
 namespace whyidle {
 namespace {
 
-constexpr std::array kGapRules{find_loader_waits, find_host_delays, find_transfers,
-                               find_collective_waits, find_other_gaps};
-
 // Shares of the steady time.
 constexpr double kHealthyGaps = 0.05;
 constexpr double kWorthwhileGain = 0.02;
@@ -25,48 +20,6 @@ constexpr double kVisibleGap = 0.005;
 constexpr double kLargestReplayError = 0.05;
 /// From here on the loader's workers set the pace, and no other fix can pay off before theirs.
 constexpr double kLoaderSetsPace = 0.1;
-
-constexpr Nanos kLongPause = 120 * kSecond;
-
-/// Adds together the reasons that share a remedy.
-void fold_by_remedy(Breakdown& time) {
-  const auto fold = [&](Reason from, Reason into) {
-    time.reasons_ns[static_cast<std::size_t>(into)] += time.gap_ns(from);
-    time.reasons_ns[static_cast<std::size_t>(from)] = 0;
-  };
-  fold(Reason::launch_latency, Reason::dispatch);
-  const Reason copies =
-      std::ranges::max({Reason::h2d_pageable, Reason::h2d_pinned, Reason::d2h, Reason::peer}, {},
-                       [&](Reason reason) { return time.gap_ns(reason); });
-  if (time.gap_ns(copies) > 0) {
-    fold(Reason::staging, copies);
-  }
-}
-
-void add_rank(Case& job, const RankSummary& rank) {
-  std::int64_t most_steps = 0;
-  for (const DeviceReport& device : rank.devices) {
-    const std::int64_t steps = device.step_count();
-    Nanos paused_ns = 0;
-    for (const StepReport& step : device.steps) {
-      const Nanos host_ns = step.time.gap_ns(Reason::host_code);
-      paused_ns += !step.warmup && host_ns / step.count >= kLongPause ? host_ns : 0;
-    }
-    job.time += device.steady;
-    job.exposed_collectives_ns += device.steady.gap_ns(Cause::collective);
-    job.device_steps += steps;
-    job.held_between_ns = std::max(job.held_between_ns, paused_ns);
-    job.held_ns = std::max(job.held_ns, rank.evidence.held_ns);
-    most_steps = std::max(most_steps, steps);
-  }
-  // The settings are those of the rank that waited longest for its loader.
-  Tally tally = job.evidence.tally;
-  if (job.process_steps == 0 || rank.evidence.tally.loader.duration_ns > tally.loader.duration_ns) {
-    job.evidence = rank.evidence;
-  }
-  job.evidence.tally = tally += rank.evidence.tally;
-  job.process_steps += most_steps;
-}
 
 Replay check_replay(Case& job) {
   const Nanos replayed_ns = job.evidence.tally.replayed[Fix::nothing];
@@ -142,12 +95,7 @@ bool is_worthwhile(const Finding& finding, const Case& job, bool behind_loader) 
 }
 
 std::vector<Finding> findings_on(const Case& job, const Verdict& verdict) {
-  std::vector<Finding> all;
-  if (verdict.cause) {
-    for (const auto rule : kGapRules) {
-      rule(job, all);
-    }
-  }
+  std::vector<Finding> all = verdict.cause ? find_gaps(job) : std::vector<Finding>();
   find_wasteful_kernels(job, all);
 
   const bool loader_sets_pace =
@@ -166,74 +114,7 @@ std::vector<Finding> findings_on(const Case& job, const Verdict& verdict) {
                           [](const Finding& f) { return is_on(f, Reason::h2d_pageable); })) {
     std::erase_if(findings, [](const Finding& f) { return is_on(f, Reason::sync); });
   }
-  std::ranges::stable_sort(findings, std::greater(),
-                           [&](const Finding& finding) { return gain_of(finding, job); });
   return findings;
-}
-
-/// Advice on a standing straggler's gaps must fit that rank, and not the mean of all.
-void advise_straggler(Finding& finding, const Straggler& straggler,
-                      std::span<const RankSummary> ranks, const Case& job) {
-  Case own{.trusts_replay = job.trusts_replay};
-  for (const RankSummary& rank : ranks) {
-    if (!rank.devices.empty() && rank.devices.front().rank == straggler.rank) {
-      add_rank(own, rank);
-    }
-  }
-  if (own.time.wall_ns == 0) {
-    return;
-  }
-  own.evidence.tally.replayed = job.evidence.tally.replayed;
-  fold_by_remedy(own.time);
-  std::vector<Finding> findings;
-  for (const auto rule : kGapRules) {
-    rule(own, findings);
-  }
-  const auto same = std::ranges::find(findings, finding.reason, &Finding::reason);
-  if (same == findings.end() || finding.cause == name_of(Cause::collective)) {
-    return;
-  }
-  finding.evidence = same->evidence;
-  finding.fix = same->fix;
-  finding.at_best = same->at_best && same->predicted_step_ns;
-  if (same->predicted_step_ns) {
-    finding.predicted_step_ns = std::llround(static_cast<double>(job.step_ns()) *
-                                             ratio(*same->predicted_step_ns, own.step_ns()));
-  }
-}
-
-/// The finding on what delayed a straggler.
-Finding* finding_for(const Straggler& straggler, std::vector<Finding>& findings) {
-  const bool is_gap = straggler.cause != "compute" && straggler.reason != "unseen";
-  const std::string_view reason = is_gap ? straggler.reason : name_of(Reason::peer_wait);
-  auto found = std::ranges::find(findings, reason, &Finding::reason);
-  if (found == findings.end() && is_gap) {  // Its reason was folded into another.
-    found = std::ranges::find(findings, straggler.cause, &Finding::cause);
-  }
-  return found != findings.end() ? &*found : nullptr;
-}
-
-/// Says in each finding which rank it is that the others wait for.
-void point_at_stragglers(Report& report, std::span<const RankSummary> ranks, const Case& job) {
-  std::set<const Finding*> done;
-  for (const Straggler& straggler : report.stragglers) {
-    Finding* const finding = finding_for(straggler, report.findings);
-    if (finding == nullptr || !done.insert(finding).second) {
-      continue;
-    }
-    const std::string who = describe_straggler(report, straggler);
-    if (straggler.standing &&
-        straggler.caused_wait_ns / job.device_steps >= finding->step_gap_ns / 4) {
-      advise_straggler(*finding, straggler, ranks, job);
-      finding->text = who;
-    } else if (straggler.standing || !report.stragglers.front().standing) {
-      finding->evidence +=
-          fmt::format("{}{}{}", finding->evidence.empty() ? "" : " ",
-                      straggler.standing ? "" : "Ranks take turns being late: ", who);
-    }
-  }
-  std::ranges::stable_sort(report.findings, std::greater(),
-                           [&](const Finding& finding) { return gain_of(finding, job); });
 }
 
 }  // namespace
@@ -267,6 +148,8 @@ void judge(Report& report, std::span<const RankSummary> ranks, std::span<const A
   report.verdict = verdict_on(job);
   report.findings = findings_on(job, report.verdict);
   point_at_stragglers(report, ranks, job);
+  std::ranges::stable_sort(report.findings, std::greater(),
+                           [&](const Finding& finding) { return gain_of(finding, job); });
   for (Finding& finding : report.findings) {
     finding.location = main_location(report.devices, finding);
     if (is_on(finding, report.verdict.reason)) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <span>
-#include <string>
 
 #include "analysis/findings/case.hpp"
 #include "analysis/ranks/blame.hpp"
@@ -17,7 +16,7 @@ void charge_waits(Case& job, std::span<const Account> accounts);
 void couple_replays(Case& job, std::span<const RankSummary> ranks,
                     std::span<const Account> accounts);
 
-/// "7 ranks wait 41.0 ms a step for rank 3, whose DataLoader is slow."
-std::string describe_straggler(const Report& report, const Straggler& straggler);
+/// Says in each of the report's findings which rank it is that the others wait for.
+void point_at_stragglers(Report& report, std::span<const RankSummary> ranks, const Case& job);
 
 }  // namespace whyidle
