@@ -27,20 +27,31 @@ std::size_t lateness_of(const Report& report, const DeviceReport& device) {
              : std::min(static_cast<std::size_t>(found - report.stragglers.begin()), kMostMarked);
 }
 
+std::int64_t all_waiting_ns(const Report& report) {
+  std::int64_t sum_ns = 0;
+  for (const DeviceReport& device : report.devices) {
+    sum_ns += device.steady.gap_ns(Reason::peer_wait);
+  }
+  return sum_ns;
+}
+
 std::string describe_device(const Report& report, const DeviceReport& device, bool with_host) {
   const Breakdown& time = device.steady;
   const Cause cause = largest_cause(time);
   const std::int64_t wait_ns = time.gap_ns(Reason::peer_wait);
   const bool waits = cause == Cause::collective && wait_ns * 2 > time.gap_ns(cause);
-  std::string line = fmt::format("  rank {} GPU {}{}  computing {:>4}, {} {}", device.rank,
-                                 device.device, with_host ? " on " + printable(device.host) : "",
-                                 format_share(time.compute_ns, time.wall_ns),
-                                 waits ? "waiting for others" : label_of(cause),
-                                 format_share(waits ? wait_ns : time.gap_ns(cause), time.wall_ns));
+  std::string line = fmt::format("  rank {} GPU {}{}  computing {:>4}", device.rank, device.device,
+                                 with_host ? " on " + printable(device.host) : "",
+                                 format_share(time.compute_ns, time.wall_ns));
+  if (time.gap_ns(cause) > 0) {
+    line += fmt::format(", {} {}", waits ? "waiting for others" : label_of(cause),
+                        format_share(waits ? wait_ns : time.gap_ns(cause), time.wall_ns));
+  }
   if (const std::size_t place = lateness_of(report, device); place < kMostMarked) {
     const Straggler& straggler = report.stragglers[place];
-    line += fmt::format("  ◀ causes {} of waiting", format_duration(straggler.caused_wait_ns));
-    if (device.step_count() > 1) {
+    line += fmt::format("  ◀ causes {} of the waiting",
+                        format_share(straggler.caused_wait_ns, all_waiting_ns(report)));
+    if (device.step_count() > 1 && straggler.late_steps > 0) {
       line += fmt::format(", last in {} of {} steps", straggler.late_steps, device.step_count());
     }
   }

@@ -46,8 +46,8 @@ Finding exchange(const Case& job) {
       part_of_collectives(job, Reason::exchange,
                           "The GPUs wait for data on the network, after every rank has arrived.");
   finding.evidence = overlap_evidence(job);
-  finding.fix = "Hold the bus bandwidth against your links' (nccl-tests). If it is as high, " +
-                overlap_advice(job);
+  finding.fix =
+      "Compare the bus bandwidth with nccl-tests'. If it is as high, " + overlap_advice(job);
   return finding;
 }
 

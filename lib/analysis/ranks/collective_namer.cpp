@@ -47,7 +47,7 @@ void CollectiveNamer::take_note(const Event& note, const NameTable& names) {
     return;
   }
   CollectiveName call{std::move(*channel), std::nullopt, note.detail};
-  if (note.id != 0) {
+  if (note.id != 0 && note.end_ns != kNever) {  // An open one has a span's id, and no kernel's.
     remember(note.id, std::move(call));
     return;
   }
@@ -90,8 +90,8 @@ void CollectiveNamer::take_launch(const Item& item) {
     return;
   }
   if (!thread.pending.empty()) {
-    // A group launches one kernel for each communicator, in the order of their first calls.
-    const std::string communicator = thread.pending.front().channel.communicator;
+    // A kernel serves one communicator. An earlier one may have had a single member, and no kernel.
+    const std::string communicator = thread.pending.back().channel.communicator;
     const auto others = std::ranges::stable_partition(thread.pending, [&](const auto& call) {
       return call.channel.communicator == communicator;
     });

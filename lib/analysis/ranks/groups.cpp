@@ -10,19 +10,16 @@
 namespace whyidle {
 namespace {
 
+/// Whether each member has a share of the buffer. A note that lacks the size gives only that share.
+bool is_in_shares(Exchange exchange) {
+  return exchange == Exchange::all_gather || exchange == Exchange::reduce_scatter ||
+         exchange == Exchange::all_to_all;
+}
+
 /// Turns bytes per second into the load on each link, as nccl-tests does.
 double bus_factor(Exchange exchange, std::int64_t ranks) {
   const double others = static_cast<double>(ranks - 1) / static_cast<double>(ranks);
-  switch (exchange) {
-    case Exchange::all_reduce:
-      return 2 * others;
-    case Exchange::all_gather:
-    case Exchange::reduce_scatter:
-    case Exchange::all_to_all:
-      return others;
-    default:
-      return 1;
-  }
+  return exchange == Exchange::all_reduce ? 2 * others : is_in_shares(exchange) ? others : 1;
 }
 
 /// Calls `use` with each steady record of the channel and its exchange time.
@@ -51,6 +48,9 @@ std::vector<CollectiveGroup> group_collectives(const Roster& roster, const Match
   std::map<std::pair<Exchange, std::int64_t>, Sum> sums;
   for (const SharedChannel& channel : matching.channels) {
     const std::int64_t ranks = channel.is_whole ? std::ssize(channel.strands) : channel.note.size;
+    const double shares = channel.note.size == 0 && is_in_shares(channel.note.exchange)
+                              ? static_cast<double>(ranks)
+                              : 1;
     for_each_steady(roster, matching, channel,
                     [&](const CollectiveRecord& record, Nanos exchange_ns) {
                       Sum& sum = sums[{channel.note.exchange, ranks}];
@@ -59,7 +59,7 @@ std::vector<CollectiveGroup> group_collectives(const Roster& roster, const Match
                       sum.group.duration_ns += record.end_ns - record.start_ns;
                       sum.group.exposed_ns += record.exposed_ns;
                       if (exchange_ns > 0 && record.bytes > 0) {
-                        sum.bytes += static_cast<double>(record.bytes);
+                        sum.bytes += static_cast<double>(record.bytes) * shares;
                         sum.exchange_ns += static_cast<double>(exchange_ns);
                       }
                     });
@@ -93,10 +93,12 @@ std::vector<Warning> doubts_of(const Roster& roster, const Matching& matching) {
       doubtful += exchange_ns == Matching::kUnmatched && !is_expected ? 1 : 0;
     });
   }
-  if (doubtful * 4 > all * 3) {
-    warnings.push_back({kUnrelatedRanks, 1,
-                        "The ranks' collectives do not line up, and stay unsplit. Are the "
-                        "recordings from one run, and of the same steps?"});
+  // If the launcher says that they are of one run, they are.
+  if (doubtful * 4 > all * 3 && roster.members.front().summary->run.empty()) {
+    warnings.push_back(
+        {kUnrelatedRanks, 1,
+         "The ranks' collectives do not line up, and stay unsplit. The recordings "
+         "are of different runs or steps, or do not say which ranks form each group."});
   } else if (doubtful > 0) {
     warnings.push_back(
         {"unmatched_collectives", 1,

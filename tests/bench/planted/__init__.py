@@ -1,0 +1,1 @@
+"""PyTorch jobs with planted faults, and their truth, for the accuracy benchmark."""
