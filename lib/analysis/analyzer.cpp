@@ -16,27 +16,48 @@ namespace whyidle {
 
 /// A device with less than this part of the busiest one's work was only touched in passing.
 constexpr Nanos kStrayDeviceDivisor = 1000;
+/// Thousands of steps can be undecided, and a checkpoint is written twice a second.
+constexpr std::size_t kCheckpointSteps = 1024;
 
 /// The pipeline: order, account, group into steps, log. The stages hold no references to each
 /// other, so a copy of them all can be finished while the original runs on.
 class Analyzer::Stages {
  public:
+  enum class Copy : std::uint8_t { all, without_steps, without_steps_or_held_events };
+
   Stages(const Recording& recording, AnalyzerOptions options)
-      : recording_(recording), on_step_(std::move(options.on_step)) {
-    if (options.timeline_limit > 0) {
-      keeper_ = std::make_unique<TimelineKeeper>(options.timeline_limit);
+      : recording_(recording), options_(std::move(options)) {
+    if (options_.timeline_limit > 0) {
+      keeper_ = std::make_unique<TimelineKeeper>(options_.timeline_limit);
     }
   }
 
   /// The copy draws nothing and calls no one.
-  Stages(const Stages& other) : recording_(other.recording_), state_(other.state_) {}
-  Stages& operator=(const Stages&) = delete;
-  ~Stages() = default;
+  Stages(const Stages& other, Copy copy)
+      : recording_(other.recording_),
+        options_{.step_limit = copy == Copy::all ? other.options_.step_limit : kCheckpointSteps},
+        state_(other.state_) {
+    if (copy == Copy::all) {
+      series_ = other.series_;
+    }
+    if (copy == Copy::without_steps_or_held_events) {
+      late_before_copy_ = other.sequencer_.late_count();
+    } else {
+      sequencer_ = other.sequencer_;
+    }
+  }
 
-  void add(const Event& event) { state_.sequencer.add(event); }
+  void add(const Event& event) { sequencer_.add(event); }
+
+  [[nodiscard]] std::size_t held_count() const { return sequencer_.held_count(); }
+
+  [[nodiscard]] const std::vector<Segment>& segments() const {
+    static const std::vector<Segment> kNone;
+    return keeper_ ? keeper_->segments() : kNone;
+  }
 
   void advance(Nanos watermark_ns) {
-    state_.sequencer.release(watermark_ns, recording_.has_calls, items_);
+    sequencer_.release(watermark_ns, recording_.has_calls, items_);
     for (const Item& item : items_) {
       pass(item.at_ns);
       note(item.event);
@@ -45,25 +66,29 @@ class Analyzer::Stages {
         keeper_->keep(item);
       }
     }
-    pass(state_.sequencer.frontier_ns());
+    pass(sequencer_.frontier_ns());
   }
 
-  RankSummary finish() {
+  Digest conclude() {
     advance(kNever);
     state_.accountant.finish();
     find_steps();
     state_.finder.finish(found_);
     log_steps();
+    for (auto& [device, log] : state_.logs) {
+      close_step(device, log);
+    }
 
-    RankSummary summary{.origin_ns = state_.origin_ns.value_or(0),
-                        .warnings = recording_.warnings,
-                        .partial = recording_.partial,
-                        .timeline = keeper_ ? keeper_->finish(recording_) : Timeline(),
-                        .collectives = state_.accountant.take_collectives(),
-                        .has_rank = recording_.rank.has_value(),
-                        .world_size = recording_.world_size,
-                        .run = recording_.run,
-                        .overhead = recording_.overhead};
+    Digest digest;
+    RankSummary& summary = digest.summary;
+    summary = {.origin_ns = state_.origin_ns.value_or(0),
+               .warnings = recording_.warnings,
+               .partial = recording_.partial,
+               .collectives = state_.accountant.take_collectives(),
+               .has_rank = recording_.rank.has_value(),
+               .world_size = recording_.world_size,
+               .run = recording_.run,
+               .overhead = recording_.overhead};
     Nanos most_work_ns = 0;
     for (const auto& [device, log] : state_.logs) {
       most_work_ns = std::max(most_work_ns, log.kernel_ns());
@@ -75,20 +100,29 @@ class Analyzer::Stages {
             {"stray_device", 1,
              fmt::format("GPU {} did next to no work, and is left out.", device)});
       } else {
-        summary.devices.push_back(report_on(device, log, summary));
+        const StepJudgment judgment = log.judge(!state_.accountant.saw_leading_loader());
+        summary.devices.push_back(report_on(device, log, judgment, summary.evidence));
+        digest.steps[device] = {judgment, series_[device].take()};
       }
     }
     complete_evidence(summary);
     add_warning(
         summary.warnings,
-        {"late_records", state_.sequencer.late_count(),
+        {"late_records", late_before_copy_ + sequencer_.late_count(),
          "Some records arrived after their time had been analyzed, and count only in part."});
-    return summary;
+    if (keeper_) {
+      digest.segments = keeper_->finish();
+      digest.last_segment = digest.segments.back().number;
+      for (NameId id = 0; id < recording_.names.size(); ++id) {
+        summary.timeline.names.emplace_back(recording_.names[id]);
+      }
+      summary.timeline.thread_names = recording_.thread_names;
+    }
+    return digest;
   }
 
  private:
   struct State {
-    Sequencer sequencer;
     Accountant accountant;
     StepFinder finder;
     std::map<int, StepLog> logs;
@@ -157,27 +191,36 @@ class Analyzer::Stages {
           log.extend(share);
           continue;
         }
-        const StepReport& added = log.add(share, index, step.source, state_.origin_ns.value_or(0));
-        if (on_step_) {
-          on_step_(share.device, added);
+        close_step(share.device, log);
+        const StepReport& added = log.open(share, index, step.source, state_.origin_ns.value_or(0));
+        if (options_.on_step) {
+          options_.on_step(share.device, added);
         }
       }
     }
     found_.clear();
   }
 
-  DeviceReport report_on(int device, StepLog& log, RankSummary& summary) const {
+  void close_step(int device, StepLog& log) {
+    if (const std::optional<LoggedStep> step = log.close()) {
+      series_.try_emplace(device, options_.step_limit).first->second.add(*step);
+      if (options_.on_logged) {
+        options_.on_logged(device, *step);
+      }
+    }
+  }
+
+  DeviceReport report_on(int device, const StepLog& log, const StepJudgment& judgment,
+                         Evidence& evidence) const {
     DeviceReport report{
         .rank = recording_.rank.value_or(0), .device = device, .host = recording_.host};
     if (const auto name = recording_.device_names.find(device);
         name != recording_.device_names.end()) {
       report.name = name->second;
     }
-    const bool inferred = !state_.accountant.saw_leading_loader() &&
-                          log.infer_loader(device, summary.origin_ns, summary.timeline);
-    const Tally tally = log.write_to(report, recording_.names);
+    const Tally tally = log.write_to(report, judgment, recording_.names);
     report.utilization = utilization_of(report.steady, tally);
-    summary.evidence.tally += tally;
+    evidence.tally += tally;
 
     const auto set = [&](Cause cause, bool observed) {
       report.visibility[static_cast<std::size_t>(cause)] =
@@ -187,7 +230,7 @@ class Analyzer::Stages {
     set(Cause::data_loader, state_.saw_loader || recording_.watches_loader);
     set(Cause::host_launch, recording_.has_calls);
     set(Cause::checkpoint, state_.saw_checkpoint || recording_.watches_checkpoints);
-    if (inferred) {
+    if (judgment.silence_is_loader && log.is_loader_mostly_silent()) {
       report.visibility[static_cast<std::size_t>(Cause::data_loader)] = Visibility::inferred;
     }
     return report;
@@ -208,7 +251,7 @@ class Analyzer::Stages {
     }
     evidence.held_before_ns = evidence.held_after_ns = kNever;
     for (const DeviceReport& device : summary.devices) {
-      const Nanos start_ns = summary.origin_ns + device.steps.front().start_ns;
+      const Nanos start_ns = summary.origin_ns + state_.logs.at(device.device).start_ns();
       // Without marks, the first step starts with the model's upload and takes in the setup.
       const Nanos setup_ns =
           device.total.gap_ns(Reason::host_code) - device.steady.gap_ns(Reason::host_code);
@@ -220,9 +263,12 @@ class Analyzer::Stages {
   }
 
   const Recording& recording_;
-  std::function<void(int, const StepReport&)> on_step_;
+  AnalyzerOptions options_;
   std::unique_ptr<TimelineKeeper> keeper_;
+  Sequencer sequencer_;
+  std::int64_t late_before_copy_ = 0;
   State state_;
+  std::map<int, StepSeries> series_;
   std::vector<Item> items_;       // Scratch space.
   std::vector<FoundStep> found_;  // Scratch space.
 };
@@ -241,11 +287,35 @@ void Analyzer::advance(Nanos watermark_ns) {
 }
 
 RankSummary Analyzer::snapshot() const {
-  return Stages(*stages_).finish();
+  return assemble(Stages(*stages_, Stages::Copy::all).conclude());
 }
 
-RankSummary Analyzer::finish() {
-  return stages_->finish();
+Digest Analyzer::conclude() {
+  return stages_->conclude();
+}
+
+Digest Analyzer::checkpoint(Period unsettled) const {
+  Stages copy(*stages_, Stages::Copy::without_steps);
+  if (unsettled.from_ns < unsettled.to_ns) {
+    copy.add({.start_ns = unsettled.from_ns, .end_ns = unsettled.to_ns, .kind = EventKind::loss});
+  }
+  return copy.conclude();
+}
+
+Digest Analyzer::checkpoint_to_watermark() const {
+  Digest digest = Stages(*stages_, Stages::Copy::without_steps_or_held_events).conclude();
+  for (auto& [device, steps] : digest.steps) {
+    steps.entries.back().step.complete = false;  // The watermark cuts through it.
+  }
+  return digest;
+}
+
+std::size_t Analyzer::held_count() const {
+  return stages_->held_count();
+}
+
+const std::vector<Segment>& Analyzer::segments() const {
+  return stages_->segments();
 }
 
 }  // namespace whyidle

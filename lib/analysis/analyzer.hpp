@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <vector>
 
+#include "analysis/digest.hpp"
 #include "analysis/rank_summary.hpp"
 #include "events/event_sink.hpp"
 #include "events/recording.hpp"
@@ -11,10 +13,17 @@
 namespace whyidle {
 
 struct AnalyzerOptions {
-  /// How many raw events and gaps to keep for drawing: the first half and the latest half.
+  /// About how many raw events to keep for drawing. TimelineKeeper says which.
   std::size_t timeline_limit = 0;
   /// Called as each step closes on each device. Warm-up is not known yet, and is never set.
   std::function<void(int device, const StepReport&)> on_step;
+  /// Beyond this many, a device's steps are added up as StepSeries says. 0 is "no limit", or for a
+  /// capture the limit that it was recorded with.
+  std::size_t step_limit = 0;
+  /// For a capture: give every step that it holds, even those that the live report added up.
+  bool every_step = false;
+  /// Called for each step on each device, once nothing can be added to it.
+  std::function<void(int device, const LoggedStep&)> on_logged;
 };
 
 /// Turns one process's events into steps, with a cause for every gap. It works behind the
@@ -35,7 +44,19 @@ class Analyzer final : public EventSink {
   [[nodiscard]] RankSummary snapshot() const;
 
   /// Ends the analysis. Call nothing after it.
-  RankSummary finish();
+  RankSummary finish() { return assemble(conclude()); }
+
+  /// The same, in parts.
+  Digest conclude();
+
+  // For a capture. A checkpoint is a snapshot without the steps that `on_logged` has been given.
+
+  /// Covers all events so far. Those of `unsettled` may have holes, which are not idle time.
+  [[nodiscard]] Digest checkpoint(Period unsettled) const;
+  /// Leaves out the events that the watermark holds back, and so need not analyze them twice.
+  [[nodiscard]] Digest checkpoint_to_watermark() const;
+  [[nodiscard]] std::size_t held_count() const;
+  [[nodiscard]] const std::vector<Segment>& segments() const;
 
  private:
   class Stages;

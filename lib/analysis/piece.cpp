@@ -2,8 +2,23 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
+
+#include "analysis/median.hpp"
 
 namespace whyidle {
+namespace {
+
+constexpr std::size_t kMostSites = 8192;
+
+void drop_smaller_half(std::vector<Site>& sites) {
+  std::vector<Nanos> gaps_ns(sites.size());
+  std::ranges::transform(sites, gaps_ns.begin(), &Site::gap_ns);
+  const Nanos middle_ns = median(std::move(gaps_ns));
+  std::erase_if(sites, [&](const Site& site) { return site.gap_ns <= middle_ns; });
+}
+
+}  // namespace
 
 void add_site(std::vector<Site>& sites, const Site& site) {
   if (site.location == 0) {
@@ -15,9 +30,18 @@ void add_site(std::vector<Site>& sites, const Site& site) {
   const auto place = std::ranges::lower_bound(sites, key(site), {}, key);
   if (place == sites.end() || key(*place) != key(site)) {
     sites.insert(place, site);
+    if (sites.size() > kMostSites) {
+      drop_smaller_half(sites);
+    }
   } else {
     place->gap_ns += site.gap_ns;
     place->count += site.count;
+  }
+}
+
+void add_sites(std::vector<Site>& sites, const std::vector<Site>& more) {
+  for (const Site& site : more) {
+    add_site(sites, site);
   }
 }
 
@@ -38,9 +62,12 @@ void Share::book(const Stretch& stretch) {
   }
 }
 
-Share& Piece::share_of(int device) {
-  const auto found = std::ranges::find(shares, device, &Share::device);
-  return found != shares.end() ? *found : shares.emplace_back(Share{.device = device});
+Share& Shares::of(int device) {
+  if (list_.use_count() != 1) {
+    list_ = std::make_shared<std::vector<Share>>(begin(), end());
+  }
+  const auto found = std::ranges::find(*list_, device, &Share::device);
+  return found != list_->end() ? *found : list_->emplace_back(Share{.device = device});
 }
 
 void Piece::absorb(const Piece& next) {
@@ -53,9 +80,7 @@ void Piece::absorb(const Piece& next) {
     share.time += later.time;
     share.tally += later.tally;
     share.complete &= later.complete;
-    for (const Site& site : later.sites) {
-      add_site(share.sites, site);
-    }
+    add_sites(share.sites, later.sites);
     if (share.has_input || share.silence.gap_ns > 0) {
       add_site(share.sites, later.silence);
     } else {

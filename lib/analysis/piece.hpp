@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -19,8 +20,10 @@ struct Site {
   NameId scope = 0;
 };
 
-/// Adds `site` to the entry for its reason and location. One with no location is dropped.
+/// Adds `site` to the entry for its reason and location. One with no location is dropped, and
+/// so is the smaller half of the entries once there are thousands.
 void add_site(std::vector<Site>& sites, const Site& site);
+void add_sites(std::vector<Site>& sites, const std::vector<Site>& more);
 
 /// One device's part in a piece: the window from the end of earlier work to the end of its own.
 struct Share {
@@ -34,6 +37,20 @@ struct Share {
   bool complete = true;
 
   void book(const Stretch& stretch);
+};
+
+/// A piece's shares. Copies have them in common until one is changed: thousands of pieces may be
+/// waiting to become steps, and every snapshot copies them all. For one thread only.
+class Shares {
+ public:
+  [[nodiscard]] const Share* begin() const { return list_ ? list_->data() : nullptr; }
+  [[nodiscard]] const Share* end() const { return list_ ? begin() + list_->size() : nullptr; }
+
+  /// Adds one if there is none.
+  Share& of(int device);
+
+ private:
+  std::shared_ptr<std::vector<Share>> list_;
 };
 
 /// What happened on the host between the last launch of one piece and the first of the next.
@@ -55,9 +72,9 @@ struct Piece {
   std::int64_t kernels = 0;
   std::uint64_t opening = 0;    ///< A hash of the names of its first few operations.
   std::uint64_t signature = 0;  ///< A sum of hashes of all their names.
-  std::vector<Share> shares;
+  Shares shares;
 
-  Share& share_of(int device);
+  Share& share_of(int device) { return shares.of(device); }
 
   /// Extends this piece by the one that follows it.
   void absorb(const Piece& next);

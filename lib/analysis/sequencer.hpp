@@ -47,6 +47,8 @@ class Sequencer {
   /// Everything before this has been released.
   [[nodiscard]] Nanos frontier_ns() const { return frontier_ns_; }
 
+  [[nodiscard]] std::size_t held_count() const { return host_events_.size() + operations_.size(); }
+
   /// How many events came after a watermark had passed them.
   [[nodiscard]] std::int64_t late_count() const { return late_count_; }
 

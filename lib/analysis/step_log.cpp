@@ -1,6 +1,7 @@
 #include "analysis/step_log.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/median.hpp"
 
@@ -13,122 +14,106 @@ constexpr std::size_t kMostSites = 100;
 constexpr Nanos kShortestInferredWait = kMillisecond;
 constexpr std::int64_t kInferredWaitsPerStep = 20;  // The wait must exceed 5% of the step.
 
-void move_time(Breakdown& time, Reason from, Reason to, Nanos amount_ns) {
-  time.reasons_ns[static_cast<std::size_t>(from)] -= amount_ns;
-  time.reasons_ns[static_cast<std::size_t>(to)] += amount_ns;
-}
-
 }  // namespace
 
-const StepReport& StepLog::add(const Share& share, std::int64_t index, StepSource source,
-                               Nanos origin_ns) {
-  steps_.push_back({.index = index,
-                    .start_ns = share.end_ns - share.time.wall_ns - origin_ns,
-                    .source = source,
-                    .complete = share.complete,
-                    .time = share.time});
-  silences_.push_back(share.silence);
-  if (sites_.size() <= kWarmupSample / 2) {
-    sites_.emplace_back();
-    tallies_.emplace_back();
+Breakdown StepJudgment::time_of(const LoggedStep& entry) const {
+  Breakdown time = entry.step.time;
+  if (silence_is_loader) {
+    time.reasons_ns[static_cast<std::size_t>(Reason::host_code)] -= entry.silence_ns;
+    time.reasons_ns[static_cast<std::size_t>(Reason::fetch)] += entry.silence_ns;
   }
-  tallies_.back() += share.tally;
-  add_sites(share.sites);
-  return steps_.back();
+  return time;
+}
+
+const StepReport& StepLog::open(const Share& share, std::int64_t index, StepSource source,
+                                Nanos origin_ns) {
+  const LoggedStep& entry =
+      open_.emplace(LoggedStep{{.index = index,
+                                .start_ns = share.end_ns - share.time.wall_ns - origin_ns,
+                                .source = source,
+                                .complete = share.complete,
+                                .time = share.time},
+                               share.silence.gap_ns});
+  if (periods_.size() <= kWarmupSample / 2) {
+    periods_.emplace_back();
+  }
+  Sums& sums = periods_.back();
+  sums.tally += share.tally;
+  add_sites(sums.sites, share.sites);
+  add_site(sums.silences, share.silence);
+  return entry.step;
 }
 
 void StepLog::extend(const Share& share) {
-  steps_.back().time += share.time;
-  tallies_.back() += share.tally;
-  steps_.back().complete &= share.complete;
-  add_sites(share.sites);
-  add_sites({share.silence});
+  if (open_) {
+    open_->step.time += share.time;
+    open_->step.complete &= share.complete;
+    Sums& sums = periods_.back();
+    sums.tally += share.tally;
+    add_sites(sums.sites, share.sites);
+    add_site(sums.sites, share.silence);
+  }
 }
 
-void StepLog::add_sites(const std::vector<Site>& sites) {
-  for (const Site& site : sites) {
-    add_site(sites_.back(), site);
+std::optional<LoggedStep> StepLog::close() {
+  if (open_) {
+    const StepReport& step = open_->step;
+    start_ns_ = count_++ == 0 ? step.start_ns : start_ns_;
+    source_ = std::min(source_, step.source);
+    periods_.back().steps.absorb(*open_);
+    if (first_walls_ns_.size() < kWarmupSample) {
+      first_walls_ns_.push_back(step.time.wall_ns);
+    }
+    // Stack samples may have found the iterator in some steps, and missed it in the rest.
+    const Nanos wait_ns = open_->silence_ns + step.time.gap_ns(Reason::fetch);
+    const bool stalled =
+        wait_ns > kShortestInferredWait && wait_ns > step.time.wall_ns / kInferredWaitsPerStep;
+    stalled_count_ += stalled ? 1 : 0;
   }
+  return std::exchange(open_, std::nullopt);
+}
+
+LoggedStep StepLog::total() const {
+  LoggedStep total;
+  for (const Sums& sums : periods_) {
+    total.absorb(sums.steps);
+  }
+  return total;
 }
 
 Nanos StepLog::kernel_ns() const {
-  Nanos sum_ns = 0;
-  for (const StepReport& step : steps_) {
-    sum_ns += step.time.compute_ns + step.time.gap_ns(Cause::collective);
-  }
-  return sum_ns;
+  const Breakdown time = total().step.time;
+  return time.compute_ns + time.gap_ns(Cause::collective);
 }
 
-bool StepLog::infer_loader(int device, Nanos origin_ns, Timeline& timeline) {
-  std::size_t stalled = 0;
-  Nanos seen_ns = 0;
-  Nanos inferred_ns = 0;
-  for (std::size_t i = 0; i < steps_.size(); ++i) {
-    // Stack samples may have found the iterator in some steps, and missed it in the rest.
-    const Nanos sampled_ns = steps_[i].time.reasons_ns[static_cast<std::size_t>(Reason::fetch)];
-    const Nanos wait_ns = silences_[i].gap_ns + sampled_ns;
-    seen_ns += sampled_ns;
-    inferred_ns += silences_[i].gap_ns;
-    stalled +=
-        wait_ns > kShortestInferredWait && wait_ns > steps_[i].time.wall_ns / kInferredWaitsPerStep
-            ? 1
-            : 0;
-  }
-  if (stalled < 2 || stalled * 2 <= steps_.size()) {
-    return false;
-  }
-  std::vector<Nanos> undrawn_ns;
-  for (std::size_t i = 0; i < steps_.size(); ++i) {
-    move_time(steps_[i].time, Reason::host_code, Reason::fetch, silences_[i].gap_ns);
-    silences_[i].reason = Reason::fetch;
-    undrawn_ns.push_back(silences_[i].gap_ns);
-  }
-  for (DeviceGap& gap : timeline.gaps) {
-    const auto next = std::ranges::upper_bound(steps_, gap.stretch.start_ns - origin_ns, {},
-                                               &StepReport::start_ns);
-    if (gap.device == device && gap.stretch.maybe_loader && next != steps_.begin()) {
-      Nanos& left_ns = undrawn_ns[static_cast<std::size_t>(next - steps_.begin()) - 1];
-      gap.stretch.reason = left_ns > 0 ? Reason::fetch : Reason::host_code;
-      left_ns -= gap.stretch.duration_ns();
-    }
-  }
-  return inferred_ns > seen_ns;
-}
-
-std::size_t StepLog::count_warmup() const {
-  const std::size_t sample = std::min(steps_.size(), kWarmupSample);
-  std::vector<Nanos> walls_ns;
-  walls_ns.reserve(sample);
-  for (std::size_t i = 0; i < sample; ++i) {
-    walls_ns.push_back(steps_[i].time.wall_ns);
-  }
-  const Nanos usual_ns = median(walls_ns);
+StepJudgment StepLog::judge(bool may_infer_loader) const {
+  const Nanos usual_ns = median(first_walls_ns_);
   std::size_t count = 0;
-  while (count < sample / 2 && walls_ns[count] > usual_ns + (usual_ns / 2)) {
+  while (count < first_walls_ns_.size() / 2 && first_walls_ns_[count] > usual_ns + (usual_ns / 2)) {
     ++count;
   }
-  return count;
+  return {static_cast<std::int64_t>(count),
+          may_infer_loader && stalled_count_ >= 2 && stalled_count_ * 2 > count_};
 }
 
-Tally StepLog::write_to(DeviceReport& report, const NameTable& names) {
-  const std::size_t warmup = count_warmup();
+bool StepLog::is_loader_mostly_silent() const {
+  const LoggedStep all = total();
+  return all.silence_ns > all.step.time.gap_ns(Reason::fetch);
+}
+
+Tally StepLog::write_to(DeviceReport& report, const StepJudgment& judgment,
+                        const NameTable& names) const {
+  report.step_source = source_;
+  report.total = judgment.time_of(total());
   std::vector<Site> sites;
   Tally steady;
-  for (std::size_t i = 0; i < steps_.size(); ++i) {
-    StepReport& step = steps_[i];
-    step.warmup = i < warmup;
-    report.step_source = std::min(report.step_source, step.source);
-    report.total += step.time;
-    if (step.warmup) {
-      continue;
-    }
-    report.steady += step.time;
-    add_site(sites, silences_[i]);
-    if (i < sites_.size()) {
-      steady += tallies_[i];
-      for (const Site& site : sites_[i]) {
-        add_site(sites, site);
-      }
+  for (auto sums = periods_.begin() + judgment.warmup_steps; sums != periods_.end(); ++sums) {
+    report.steady += judgment.time_of(sums->steps);
+    steady += sums->tally;
+    add_sites(sites, sums->sites);
+    for (Site silence : sums->silences) {
+      silence.reason = judgment.silence_is_loader ? Reason::fetch : silence.reason;
+      add_site(sites, silence);
     }
   }
   for (const Site& site : sites) {
@@ -140,8 +125,6 @@ Tally StepLog::write_to(DeviceReport& report, const NameTable& names) {
     return std::tie(b.gap_ns, a.reason, a.location) < std::tie(a.gap_ns, b.reason, b.location);
   });
   report.sites.resize(std::min(report.sites.size(), kMostSites));
-  report.steps = std::move(steps_);
-  *this = {};
   return steady;
 }
 

@@ -1,47 +1,75 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "analysis/piece.hpp"
-#include "analysis/timeline.hpp"
+#include "analysis/step_series.hpp"
 #include "events/name_table.hpp"
 #include "whyidle/report.hpp"
 
 namespace whyidle {
 
-/// The finished steps of one device, and what can only be judged over many of them: which were
-/// warm-up, and whether a silence before the input copy is a loader that left no span.
+/// What can only be judged over many steps.
+struct StepJudgment {
+  std::int64_t warmup_steps = 0;
+  /// The silence before the input copy is a loader that left no span.
+  bool silence_is_loader = false;
+
+  /// The time of `entry`, with its silence under the right reason.
+  [[nodiscard]] Breakdown time_of(const LoggedStep& entry) const;
+};
+
+/// The sums over one device's steps, in bounded memory. The steps themselves are handed on.
 class StepLog {
  public:
-  /// Times in the returned step count from `origin_ns`.
-  const StepReport& add(const Share& share, std::int64_t index, StepSource source, Nanos origin_ns);
+  /// Opens a step, whose times count from `origin_ns`. The one before must have been closed.
+  const StepReport& open(const Share& share, std::int64_t index, StepSource source,
+                         Nanos origin_ns);
 
-  /// Adds a remainder to the last step.
+  /// Adds a remainder to the open step.
   void extend(const Share& share);
 
-  [[nodiscard]] bool empty() const { return steps_.empty(); }
+  /// The open step, if there is one. Nothing more is added to it.
+  std::optional<LoggedStep> close();
 
-  /// The time in all steps so far with a kernel on the device.
+  [[nodiscard]] bool empty() const { return periods_.empty(); }
+
+  // The rest covers the closed steps.
+
+  [[nodiscard]] Nanos start_ns() const { return start_ns_; }
+
+  /// The time with a kernel on the device.
   [[nodiscard]] Nanos kernel_ns() const;
 
-  /// Relabels the silences as loader time, if most steps have one. Returns whether that accounts
-  /// for most of the loader time.
-  bool infer_loader(int device, Nanos origin_ns, Timeline& timeline);
+  /// The silences are the loader if most steps have one.
+  [[nodiscard]] StepJudgment judge(bool may_infer_loader) const;
 
-  /// Fills in the steps, the totals and the sites, and returns the steady steps' tally.
-  /// Leaves the log empty.
-  Tally write_to(DeviceReport& report, const NameTable& names);
+  /// Whether the silences, if they are the loader, are most of its time.
+  [[nodiscard]] bool is_loader_mostly_silent() const;
+
+  /// Fills in all but the steps, and returns the steady steps' tally.
+  Tally write_to(DeviceReport& report, const StepJudgment& judgment, const NameTable& names) const;
 
  private:
-  void add_sites(const std::vector<Site>& sites);
-  [[nodiscard]] std::size_t count_warmup() const;
+  struct Sums {
+    LoggedStep steps;
+    std::vector<Site> sites;
+    std::vector<Site> silences;
+    Tally tally;
+  };
 
-  std::vector<StepReport> steps_;
-  std::vector<Site> silences_;  // One for each step.
-  /// Steps that may prove to be warm-up keep these apart; the last entry holds all the rest.
-  std::vector<std::vector<Site>> sites_;
-  std::vector<Tally> tallies_;
+  [[nodiscard]] LoggedStep total() const;
+
+  std::optional<LoggedStep> open_;
+  /// Each step that may prove to be warm-up has its own; the last holds all the rest.
+  std::vector<Sums> periods_;
+  std::vector<Nanos> first_walls_ns_;
+  Nanos start_ns_ = 0;
+  std::int64_t count_ = 0;
+  std::int64_t stalled_count_ = 0;
+  StepSource source_ = StepSource::whole_trace;
 };
 
 }  // namespace whyidle

@@ -1,15 +1,20 @@
 #include "analysis/timeline.hpp"
 
 #include <algorithm>
+#include <iterator>
+#include <numeric>
 
 namespace whyidle {
 namespace {
 
-constexpr std::size_t kMostOpenSpans = 4096;
+/// A long wait can be made of thousands of gaps, and must not be kept for nothing.
+std::size_t weight_of(const Segment& segment) {
+  return std::max(segment.items.size(), segment.gaps.size() / 4);
+}
 
-/// Lengthens the last gap if `gap` only continues it, so that one wait is drawn as one slice.
-template <typename Gaps>
-void append(Gaps& gaps, const DeviceGap& gap) {
+}  // namespace
+
+void append_gap(std::vector<DeviceGap>& gaps, const DeviceGap& gap) {
   const auto label = [](const DeviceGap& g) {
     return std::tie(g.device, g.stretch.reason, g.stretch.maybe_loader);
   };
@@ -25,8 +30,6 @@ void append(Gaps& gaps, const DeviceGap& gap) {
     gaps.push_back(gap);
   }
 }
-
-}  // namespace
 
 std::vector<Period> Timeline::omitted() const {
   std::vector<Period> periods;
@@ -54,66 +57,78 @@ bool Timeline::touches(Nanos from_ns, Nanos to_ns) const {
          });
 }
 
-void TimelineKeeper::keep(const Item& item) {
-  const Event& event = item.event;
-  now_ns_ = item.at_ns;
-  if (event.kind == EventKind::span_end) {
-    if (auto open = open_spans_.extract({event.track, event.id})) {
-      open.mapped().event.end_ns = std::max(event.start_ns, open.mapped().event.start_ns);
-      keep_whole(open.mapped());
+std::vector<bool> choose_segments(const std::vector<Segment>& segments, std::size_t limit) {
+  std::vector<bool> chosen(segments.size());
+  std::size_t weight = 0;
+  const auto take = [&](std::size_t i, std::size_t most) {
+    const bool fits = weight + weight_of(segments[i]) <= most;
+    weight += fits ? weight_of(segments[i]) : 0;
+    chosen[i] = fits;
+    return fits;
+  };
+  std::size_t from = 0;
+  std::size_t to = segments.size();
+  while (from < to && segments[from].number == from && take(from, limit / 4)) {
+    ++from;
+  }
+  for (const std::size_t most = weight + (limit * 3 / 8); from < to && take(to - 1, most);) {
+    --to;
+  }
+  std::vector<std::size_t> middle(to - from);
+  std::iota(middle.begin(), middle.end(), from);
+  std::ranges::stable_sort(middle, std::greater(),
+                           [&](std::size_t i) { return segments[i].interest; });
+  for (const std::size_t i : middle) {
+    take(i, limit);
+  }
+  return chosen;
+}
+
+void thin_segments(std::vector<Segment>& segments, std::size_t limit) {
+  const std::vector<bool> chosen = choose_segments(segments, limit);
+  std::vector<Segment> kept;
+  for (std::size_t i = 0; i < segments.size(); ++i) {
+    if (chosen[i]) {
+      kept.push_back(std::move(segments[i]));
     }
-  } else if (is_span(event.kind) && event.end_ns == kNever) {
-    if (open_spans_.size() < kMostOpenSpans) {
-      open_spans_[{event.track, event.id}] = item;
+  }
+  segments = std::move(kept);
+}
+
+void join_segments(std::vector<Segment> segments, std::uint64_t last_number, Period run,
+                   Timeline& timeline) {
+  std::size_t items = 0;
+  std::size_t gaps = 0;
+  for (const Segment& segment : segments) {
+    items += segment.items.size();
+    gaps += segment.gaps.size();
+  }
+  timeline.items.reserve(items);
+  timeline.gaps.reserve(gaps);
+
+  std::vector<Period> kept{{run.from_ns, run.from_ns}};
+  std::uint64_t next_number = 0;
+  for (Segment& slot : segments) {
+    const Segment segment = std::move(slot);  // Freed as soon as it has been copied.
+    if (std::exchange(next_number, segment.number + 1) != segment.number) {
+      kept.push_back({segment.whole_from_ns, segment.whole_from_ns});
     }
-  } else if (event.kind != EventKind::untimed && event.kind < EventKind::span_end) {
-    keep_whole(item);
-  }
-}
-
-void TimelineKeeper::keep_whole(const Item& item) {
-  if (first_.items.size() < half_limit_) {
-    first_.items.push_back(item);
-    first_.omitted_from_ns = now_ns_;
-    first_.omitted_to_ns = now_ns_;
-    return;
-  }
-  latest_items_.push_back(item);
-  if (latest_items_.size() > half_limit_) {
-    first_.omitted_to_ns = std::max(first_.omitted_to_ns, latest_items_.front().at_ns);
-    latest_items_.pop_front();
-    while (!latest_gaps_.empty() && latest_gaps_.front().stretch.end_ns < first_.omitted_to_ns) {
-      latest_gaps_.pop_front();
+    kept.back().to_ns = std::max(kept.back().to_ns, segment.period.to_ns);
+    timeline.items.insert(timeline.items.end(), segment.items.begin(), segment.items.end());
+    for (const DeviceGap& gap : segment.gaps) {
+      append_gap(timeline.gaps, gap);
     }
   }
-}
-
-void TimelineKeeper::keep_gap(int device, const Stretch& stretch) {
-  if (latest_items_.empty()) {
-    append(first_.gaps, {device, stretch});
-  } else {
-    append(latest_gaps_, {device, stretch});
+  if (next_number != last_number + 1) {
+    const Nanos end_ns = std::max(run.to_ns, kept.back().to_ns);
+    kept.push_back({end_ns, end_ns});
   }
-}
-
-void TimelineKeeper::forget_gaps() {
-  first_.gaps.clear();
-  latest_gaps_.clear();
-}
-
-Timeline TimelineKeeper::finish(const Recording& recording) {
-  Timeline timeline = std::move(first_);
-  timeline.items.insert(timeline.items.end(), latest_items_.begin(), latest_items_.end());
-  timeline.gaps.insert(timeline.gaps.end(), latest_gaps_.begin(), latest_gaps_.end());
-  for (auto& [key, item] : open_spans_) {
-    item.event.end_ns = std::max(now_ns_, item.event.start_ns);
-    timeline.items.push_back(item);
+  if (kept.size() > 1) {
+    timeline.omitted_from_ns = kept.front().to_ns;
+    timeline.omitted_to_ns = std::max(kept.back().from_ns, timeline.omitted_from_ns);
+    std::copy_if(kept.begin() + 1, kept.end() - 1, std::back_inserter(timeline.islands),
+                 [](const Period& period) { return period.from_ns < period.to_ns; });
   }
-  for (NameId id = 0; id < recording.names.size(); ++id) {
-    timeline.names.emplace_back(recording.names[id]);
-  }
-  timeline.thread_names = recording.thread_names;
-  return timeline;
 }
 
 }  // namespace whyidle

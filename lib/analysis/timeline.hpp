@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,6 +26,9 @@ struct Period {
   bool operator==(const Period&) const = default;
 };
 
+/// Lengthens the last gap if `gap` only continues it, so that one wait is drawn as one slice.
+void append_gap(std::vector<DeviceGap>& gaps, const DeviceGap& gap);
+
 /// Raw events and gaps, kept for drawing. Times are on the source's clock.
 struct Timeline {
   std::vector<Item> items;      ///< Every span has its end.
@@ -45,10 +48,36 @@ struct Timeline {
   [[nodiscard]] bool touches(Nanos from_ns, Nanos to_ns) const;
 };
 
-/// Keeps the first and the latest events of a run, up to a limit, with the gaps among them.
+/// A few thousand events in a row, with the gaps among them: the unit that is kept or dropped.
+struct Segment {
+  static constexpr Nanos kFirstSteady = kNever;
+
+  std::uint64_t number = 0;  ///< Counts all of a run's segments, from 0.
+  Period period;             ///< On the host.
+  Nanos whole_from_ns = 0;   ///< When the work that was launched before it had ended.
+  Nanos interest = 0;        ///< The duration of the longest step in or beside it.
+  std::vector<Item> items;
+  std::vector<DeviceGap> gaps;
+};
+
+/// Which of `segments` to keep within `limit` events: the first, the latest, and of the others the
+/// most interesting.
+std::vector<bool> choose_segments(const std::vector<Segment>& segments, std::size_t limit);
+
+/// Drops the others.
+void thin_segments(std::vector<Segment>& segments, std::size_t limit);
+
+/// Moves the events and gaps of `segments` into `timeline`, and says there what of `run` is
+/// missing. `last_number` is that of the segment which ends the run.
+void join_segments(std::vector<Segment> segments, std::uint64_t last_number, Period run,
+                   Timeline& timeline);
+
+/// Keeps all events of a run up to a limit. Beyond it, keeps the start, the first steady step, the
+/// slowest steps and the latest. Steps are found long after their events have passed, so it goes
+/// by the job's beat instead: its step marks, or failing those its optimizer, loader or syncs.
 class TimelineKeeper {
  public:
-  explicit TimelineKeeper(std::size_t limit) : half_limit_(limit / 2) {}
+  explicit TimelineKeeper(std::size_t limit);
 
   void keep(const Item& item);
   void keep_gap(int device, const Stretch& stretch);
@@ -56,17 +85,32 @@ class TimelineKeeper {
   /// Drops the gaps so far: they were before the first step.
   void forget_gaps();
 
-  Timeline finish(const Recording& recording);
+  /// In order. The last one is still growing.
+  [[nodiscard]] const std::vector<Segment>& segments() const { return segments_; }
+
+  /// Ends the spans that are still open. Call nothing after it.
+  std::vector<Segment> finish();
 
  private:
   void keep_whole(const Item& item);
+  void begin_segment();
+  void beat(int strength);
+  void raise_interest(Nanos from_ns, Nanos interest);
+  void look_for_first_steady(Nanos duration_ns);
 
-  std::size_t half_limit_;
-  Timeline first_;
-  std::deque<Item> latest_items_;
-  std::deque<DeviceGap> latest_gaps_;
+  std::size_t limit_;
+  std::size_t segment_size_;
+  std::vector<Segment> segments_{1};
   std::map<std::pair<ThreadId, std::uint64_t>, Item> open_spans_;
   Nanos now_ns_ = kDawn;
+  Nanos work_ends_ns_ = kDawn;
+
+  int beat_strength_ = 0;
+  std::optional<Period> last_beats_;  // When the last but one was, and the last.
+  std::int64_t beat_count_ = 0;
+  std::int64_t steady_beat_ = 0;
+  Nanos steady_duration_ns_ = kNever;
+  std::optional<std::uint64_t> steady_segment_;
 };
 
 }  // namespace whyidle

@@ -7,16 +7,19 @@
 namespace whyidle::capture {
 namespace {
 
-constexpr auto kCrcTable = [] {
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
+/// Table N gives the effect of a byte that has N more after it, so eight are taken at a time.
+constexpr auto kCrcTables = [] {
+  std::array<std::array<std::uint32_t, 256>, 8> tables{};
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
     std::uint32_t crc = byte;
-    for (int bit = 0; bit < 8; ++bit) {
-      crc = (crc >> 1) ^ ((crc & 1) != 0 ? 0xEDB88320 : 0);
+    for (auto& table : tables) {
+      for (int bit = 0; bit < 8; ++bit) {
+        crc = (crc >> 1) ^ ((crc & 1) != 0 ? 0xEDB88320 : 0);
+      }
+      table[byte] = crc;
     }
-    table[byte] = crc;
   }
-  return table;
+  return tables;
 }();
 
 [[noreturn]] void throw_malformed() {
@@ -27,10 +30,24 @@ constexpr auto kCrcTable = [] {
 
 std::uint32_t crc32(std::string_view bytes, std::uint32_t crc) {
   crc = ~crc;
-  for (const char byte : bytes) {
-    crc = kCrcTable[(crc ^ static_cast<std::uint8_t>(byte)) & 0xFF] ^ (crc >> 8);
+  const auto effect = [&](std::size_t place, std::size_t later_bytes, std::uint32_t mask) {
+    return kCrcTables[later_bytes][(static_cast<std::uint8_t>(bytes[place]) ^ mask) & 0xFF];
+  };
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    crc = effect(0, 7, crc) ^ effect(1, 6, crc >> 8) ^ effect(2, 5, crc >> 16) ^
+          effect(3, 4, crc >> 24) ^ effect(4, 3, 0) ^ effect(5, 2, 0) ^ effect(6, 1, 0) ^
+          effect(7, 0, 0);
+  }
+  for (; !bytes.empty(); bytes.remove_prefix(1)) {
+    crc = effect(0, 0, crc) ^ (crc >> 8);
   }
   return ~crc;
+}
+
+std::uint32_t slot_checksum(std::uint64_t size) {
+  std::string bytes(kSlotChunk);
+  put_fixed(bytes, size, 4);
+  return crc32(bytes);
 }
 
 void put_fixed(std::string& out, std::uint64_t value, std::size_t bytes) {

@@ -11,7 +11,7 @@ namespace whyidle::capture {
 
 inline constexpr std::string_view kExtension = ".whyidle";
 inline constexpr std::string_view kMagic = "\x89WHYIDLE";
-inline constexpr std::uint16_t kMajorVersion = 1;
+inline constexpr std::uint16_t kMajorVersion = 2;
 inline constexpr std::uint16_t kMinorVersion = 0;
 inline constexpr std::size_t kFileHeaderBytes = kMagic.size() + 4;
 inline constexpr std::size_t kChunkHeaderBytes = 12;
@@ -22,6 +22,15 @@ inline constexpr std::string_view kInfoChunk = "INFO";
 inline constexpr std::string_view kEventsChunk = "EVTS";
 inline constexpr std::string_view kWatermarkChunk = "MARK";
 inline constexpr std::string_view kTrailerChunk = "DONE";
+// Since version 2.
+inline constexpr std::string_view kSettingsChunk = "HEAD";
+inline constexpr std::string_view kEventsEndChunk = "STOP";
+inline constexpr std::string_view kStepsChunk = "STEP";
+inline constexpr std::string_view kSlotChunk = "SLOT";
+// What a slot can hold.
+inline constexpr std::string_view kCheckpointChunk = "SUMM";
+inline constexpr std::string_view kSegmentChunk = "SEGM";
+inline constexpr std::string_view kCollectivesChunk = "COLL";
 
 /// The fields of an INFO chunk. Each is stored as its tag and a length-prefixed value.
 enum class InfoField : std::uint8_t {
@@ -46,6 +55,9 @@ enum InfoFlag : std::uint8_t {
 /// CRC-32 as in gzip, continued from `crc`. Ours, because a job must not have to load zlib.
 std::uint32_t crc32(std::string_view bytes, std::uint32_t crc = 0);
 
+/// A slot's contents change, so its checksum covers only its type and its size.
+std::uint32_t slot_checksum(std::uint64_t size);
+
 void put_fixed(std::string& out, std::uint64_t value, std::size_t bytes);
 void put_text(std::string& out, std::string_view text);
 void put_chunk(std::string& out, std::string_view type, std::string_view payload);
@@ -69,6 +81,7 @@ class Cursor {
   explicit Cursor(std::string_view bytes) : rest_(bytes) {}
 
   [[nodiscard]] bool done() const { return rest_.empty(); }
+  [[nodiscard]] std::string_view rest() const { return rest_; }
   std::string_view bytes(std::uint64_t count);
   std::uint64_t fixed(std::size_t count);
   std::uint64_t varint();

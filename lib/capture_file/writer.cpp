@@ -82,12 +82,12 @@ CaptureWriter::CaptureWriter(const Recording& recording)
 void CaptureWriter::add(const Event& event) {
   codec_.put(events_, event);
   if (events_.size() >= kChunkBytes) {
-    put_pending();
+    flush();
   }
 }
 
 void CaptureWriter::advance(Nanos watermark_ns, Nanos settled_ns) {
-  put_pending();
+  flush();
   std::string payload;
   capture::put_delta(payload, watermark_ns, 0);
   capture::put_delta(payload, settled_ns, watermark_ns);
@@ -95,7 +95,7 @@ void CaptureWriter::advance(Nanos watermark_ns, Nanos settled_ns) {
 }
 
 void CaptureWriter::finish() {
-  put_pending();
+  flush();
   put_chunk(chunks_, capture::kTrailerChunk, {});
 }
 
@@ -103,7 +103,7 @@ std::string CaptureWriter::take() {
   return std::exchange(chunks_, {});
 }
 
-void CaptureWriter::put_pending() {
+void CaptureWriter::flush() {
   put_new_names();
   put_changed_info();
   if (!events_.empty()) {

@@ -10,7 +10,7 @@
 
 namespace whyidle {
 
-/// Turns a recording and its events into the bytes of a capture. Where they go is up to the caller.
+/// Turns a recording and all its events into the bytes of a capture. BoundedWriter adds summaries.
 class CaptureWriter final : public EventSink {
  public:
   /// `recording` must outlive the writer.
@@ -23,6 +23,9 @@ class CaptureWriter final : public EventSink {
   /// off here, the reader takes records after that time to be incomplete.
   void advance(Nanos watermark_ns, Nanos settled_ns);
 
+  /// Makes chunks of all that has been added.
+  void flush();
+
   /// Adds the trailer. Call only take() after it.
   void finish();
 
@@ -30,7 +33,6 @@ class CaptureWriter final : public EventSink {
   std::string take();
 
  private:
-  void put_pending();
   void put_new_names();
   void put_changed_info();
 

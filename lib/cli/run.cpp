@@ -106,7 +106,8 @@ void report_on(Options options, const std::string& run, const std::string& probl
     // The captures have the steps and phases as the job's processes were told to name them.
     options.step_range.clear();
     options.phase.clear();
-    const auto ranks = analyze_paths(captures, options, {.timeline_limit = kRunTimelineLimit});
+    const std::size_t events = options.keep == "all" ? kKeepAllTimelineLimit : kRunTimelineLimit;
+    const auto ranks = analyze_paths(captures, options, {.timeline_limit = events});
     std::cerr << write_run_report(captures.back().parent_path(), ranks, options);
   } else if (!problem.empty()) {
     std::cerr << "whyidle: nothing was recorded: " << printable(problem) << '\n';

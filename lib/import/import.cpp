@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "capture_file/reader.hpp"
+#include "capture_file/summarize.hpp"
 #include "events/range_rules.hpp"
 #include "events/text.hpp"
 #include "import/input_file.hpp"
@@ -102,11 +103,8 @@ RankSummary analyze_process(const Reader& read, const Options& options,
 
 std::vector<RankSummary> analyze_capture(InputFile& file, const Options& options,
                                          const AnalyzerOptions& analysis) {
-  const auto read = [&](Recording& recording, EventSink& sink) {
-    read_capture_from([&](std::span<char> buffer) { return file.read(buffer); }, file.name(),
-                      recording, sink);
-  };
-  return only(analyze_process(read, options, analysis));
+  const auto read = [&](std::span<char> buffer) { return file.read(buffer); };
+  return only(summarize_capture_from(read, file.name(), options, analysis, file.path()));
 }
 
 std::vector<RankSummary> analyze_trace(InputFile& file, const Options& options,

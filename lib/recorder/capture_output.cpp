@@ -30,33 +30,41 @@ CaptureOutput::CaptureOutput(const Options& options, std::optional<int> rank,
                              std::optional<std::string> launched)
     : folder_(std::filesystem::absolute(options.output)),
       rank_(rank),
-      launched_(std::move(launched)),
-      limit_mib_(options.max_capture_mib) {}
+      launched_(std::move(launched)) {}
 
-void CaptureOutput::append(std::string_view bytes, bool worth_keeping) {
+void CaptureOutput::write(const std::vector<capture::Write>& writes, bool worth_keeping) {
   if (failed()) {
     return;
   }
-  pending_ += bytes;
-  if (!capture_ && !worth_keeping && pending_.size() < kMostHeldBytes) {
-    return;
-  }
   try {
-    if (!capture_) {
+    if (capture_) {
+      check_file();
+      for (const auto& [offset, bytes] : writes) {
+        write_at(offset, bytes);
+      }
+      return;
+    }
+    for (const auto& [offset, bytes] : writes) {
+      held_.replace(offset, bytes.size(), bytes);
+    }
+    if (worth_keeping || held_.size() >= kMostHeldBytes) {
       capture_ = folder_.create_capture(rank_, launched_);
       inode_ = status_of(capture_->file.descriptor()).st_ino;
+      write_at(0, std::exchange(held_, {}));
     }
-    write_pending();
   } catch (const Error& error) {
-    problem_ = fmt::format("cannot write the capture in {}: {}", printable(folder_.path().string()),
-                           error.what());
+    fail(error.what());
   }
-  pending_ = {};
 }
 
-void CaptureOutput::write_pending() {
-  const int descriptor = capture_ ? capture_->file.descriptor() : -1;
-  const struct stat status = status_of(descriptor);
+void CaptureOutput::fail(std::string_view why) {
+  problem_ =
+      fmt::format("cannot write the capture in {}: {}", printable(folder_.path().string()), why);
+  held_ = {};
+}
+
+void CaptureOutput::check_file() const {
+  const struct stat status = status_of(capture_ ? capture_->file.descriptor() : -1);
   // A job that closes all descriptors and opens its own files must not find our bytes in one.
   if (status.st_ino != inode_) {
     throw Error(ErrorCode::io, "the job closed the file");
@@ -64,19 +72,17 @@ void CaptureOutput::write_pending() {
   if (status.st_nlink == 0) {
     throw Error(ErrorCode::io, "the file was deleted");
   }
-  const std::uint64_t room_bytes = (limit_mib_ << 20) - written_bytes_;
-  std::string_view rest = std::string_view(pending_).substr(0, room_bytes);
-  written_bytes_ += rest.size();
-  while (!rest.empty()) {
-    const ssize_t written = write(descriptor, rest.data(), rest.size());
+}
+
+void CaptureOutput::write_at(std::uint64_t offset, std::string_view bytes) const {
+  while (capture_ && !bytes.empty()) {
+    const ssize_t written =
+        pwrite(capture_->file.descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
     if (written < 0) {
       throw Error(ErrorCode::io, std::strerror(errno));
     }
-    rest.remove_prefix(static_cast<std::size_t>(written));
-  }
-  if (pending_.size() > room_bytes) {
-    throw Error(ErrorCode::io,
-                fmt::format("it has reached {} MiB (see --max-capture-mib)", limit_mib_));
+    offset += static_cast<std::uint64_t>(written);
+    bytes.remove_prefix(static_cast<std::size_t>(written));
   }
 }
 

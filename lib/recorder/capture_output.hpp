@@ -4,7 +4,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "capture_file/chunk_store.hpp"
 #include "recorder/options.hpp"
 #include "recorder/run_folder.hpp"
 
@@ -19,7 +21,10 @@ class CaptureOutput {
 
   /// Holds bytes back until `worth_keeping` has been true, so that a process that starts CUDA only
   /// to count the devices leaves nothing behind.
-  void append(std::string_view bytes, bool worth_keeping);
+  void write(const std::vector<capture::Write>& writes, bool worth_keeping);
+
+  /// Ends the file because of `why`.
+  void fail(std::string_view why);
 
   /// Closes the file. True if no other process of this run is still recording.
   bool close();
@@ -27,20 +32,19 @@ class CaptureOutput {
   [[nodiscard]] const RunFolder& folder() const { return folder_; }
   /// Empty if no file was created.
   [[nodiscard]] const std::optional<RunFolder::Capture>& capture() const { return capture_; }
-  /// Whether the file lacks something that was appended.
+  /// Whether the file lacks something that it was given.
   [[nodiscard]] bool failed() const { return !problem_.empty(); }
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
  private:
-  void write_pending();
+  void check_file() const;
+  void write_at(std::uint64_t offset, std::string_view bytes) const;
 
   RunFolder folder_;
   std::optional<int> rank_;
   std::optional<std::string> launched_;
-  std::uint64_t limit_mib_;
   std::optional<RunFolder::Capture> capture_;
-  std::string pending_;
-  std::uint64_t written_bytes_ = 0;
+  std::string held_;  // The file, until it is created.
   std::uint64_t inode_ = 0;
   std::string problem_;
 };

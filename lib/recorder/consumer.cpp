@@ -1,13 +1,31 @@
 #include "recorder/consumer.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+#include "recorder/clock.hpp"
 #include "recorder/message.hpp"
 #include "recorder/process.hpp"
 #include "recorder/publish.hpp"
+#include "recorder/run_report.hpp"
+#include "whyidle/error.hpp"
 
 namespace whyidle {
 namespace {
+
+/// For the timeline. With its gaps, an event takes about 150 bytes.
+constexpr std::size_t kMostEventsInMemory = 100'000;
+/// DataParallel starts new threads in every step.
+constexpr std::size_t kMostThreadNames = 1024;
+
+Nanos thread_cpu_ns() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return (time.tv_sec * kSecond) + time.tv_nsec;
+}
 
 /// Whether the job, and not a hook or a sampler, answers for closing it.
 bool is_marked_by_job(const Event& span) {
@@ -24,11 +42,45 @@ Consumer::Consumer(const recorder::Setup& setup, Nanos start_ns)
       recording_{.warnings = setup.warnings},
       rules_(setup.options),
       filter_(start_ns, *this),
-      analyzer_(recording_, setup.analysis),
-      writer_(recording_) {
+      analyzer_(recording_, bounded(setup.analysis)) {
   describe_process(recording_);
   if (!setup.options.output.empty()) {
     output_.emplace(setup.options, recording_.rank, is_whole_run_ ? launched_run() : std::nullopt);
+    writer_.emplace(recording_, options_, bounded(setup.analysis).timeline_limit);
+  }
+}
+
+AnalyzerOptions Consumer::bounded(AnalyzerOptions analysis) {
+  if (analysis.timeline_limit > 0) {
+    analysis.timeline_limit = options_.keep == "all"
+                                  ? kKeepAllTimelineLimit
+                                  : std::min(analysis.timeline_limit, kMostEventsInMemory);
+  }
+  analysis.step_limit = BoundedWriter::step_limit_for(options_);
+  analysis.on_logged = [this](int device, const LoggedStep& step) {
+    if (writer_) {
+      writer_->log(device, step);
+    }
+  };
+  return analysis;
+}
+
+template <typename Use>
+void Consumer::write(const Use& use_writer) {
+  if (!writer_ || !output_) {
+    return;
+  }
+  try {
+    use_writer(*writer_);
+    output_->write(writer_->take(), saw_work_);
+  } catch (const Error& error) {
+    output_->fail(error.what());
+  }
+  if (output_->failed()) {
+    writer_.reset();
+    say(output_->problem(), is_whole_run_
+                                ? ". The job goes on, and its summary will still be printed."
+                                : ". The session goes on in memory.");
   }
 }
 
@@ -75,12 +127,18 @@ void Consumer::close() {
   for (const Warning& warning : rules_.warnings()) {
     add_warning(recording_.warnings, warning);
   }
-  writer_.finish();
-  write();
+  result_ = analyzer_.conclude();
+  write([&](BoundedWriter& writer) { writer.finish(result_); });
+  writer_.reset();
+}
+
+RankSummary Consumer::snapshot() const {
+  return is_closed_ ? assemble({.summary = result_.summary, .steps = result_.steps})
+                    : analyzer_.snapshot();
 }
 
 RankSummary Consumer::finish() {
-  RankSummary summary = analyzer_.finish();
+  RankSummary summary = assemble(std::move(result_));
   if (output_) {
     const bool is_last = output_->close();
     (is_whole_run_ ? publish_run : publish_session)(summary, *output_, is_last, options_);
@@ -93,35 +151,54 @@ void Consumer::add(const Event& event) {
   const bool on_thread = is_call(event.kind) || is_span(event.kind);
   if (on_thread && event.track != named_thread_ && event.track != 0) {
     named_thread_ = event.track;
-    if (!recording_.thread_names.contains(event.track)) {
+    if (recording_.thread_names.size() < kMostThreadNames &&
+        !recording_.thread_names.contains(event.track)) {
       recording_.thread_names.emplace(event.track, thread_name(event.track));
     }
   }
-  if (output_) {
-    writer_.add(event);
+  if (event.kind != EventKind::untimed) {
+    latest_ns_ = std::max(latest_ns_, event.end_ns == kNever ? event.start_ns : event.end_ns);
+  }
+  if (writer_) {
+    writer_->add(event);
   }
   analyzer_.add(event);
 }
 
 void Consumer::advance(Nanos watermark_ns) {
-  if (output_) {
-    writer_.advance(watermark_ns, std::max(settled_ns_, watermark_ns));
-    write();
-  }
+  settled_ns_ = std::max(settled_ns_, watermark_ns);
+  write([&](BoundedWriter& writer) {
+    const bool had_all = writer.has_all_events();
+    writer.advance(watermark_ns, settled_ns_);
+    if (had_all && !writer.has_all_events() && options_.keep == "all") {
+      const std::string text = fmt::format(
+          "the capture has reached {} MiB (see --max-capture-mib); from here on it keeps each "
+          "step's summary, but not all events",
+          options_.max_capture_mib);
+      say(text);
+      recording_.warn("capture_full", "With --keep all, " + text + ".");
+    }
+  });
   analyzer_.advance(watermark_ns);
+  if (writer_ && !writer_->has_all_events()) {
+    checkpoint(watermark_ns);
+  }
 }
 
-void Consumer::write() {
-  if (!output_ || output_->failed()) {
-    writer_.take();
+void Consumer::checkpoint(Nanos watermark_ns) {
+  const Nanos began_ns = now_ns();
+  const auto kind = timer_.due(began_ns, watermark_ns, analyzer_.held_count());
+  if (kind == CheckpointTimer::Kind::none) {
     return;
   }
-  output_->append(writer_.take(), saw_work_);
-  if (output_->failed()) {
-    say(output_->problem(), is_whole_run_
-                                ? ". The job goes on, and its summary will still be printed."
-                                : ". The session goes on in memory.");
-  }
+  const bool is_whole = kind == CheckpointTimer::Kind::whole;
+  const Nanos cpu_before_ns = thread_cpu_ns();
+  Digest digest = is_whole ? analyzer_.checkpoint({settled_ns_, latest_ns_})
+                           : analyzer_.checkpoint_to_watermark();
+  timer_.note(began_ns, is_whole ? began_ns : watermark_ns, thread_cpu_ns() - cpu_before_ns);
+  write([&](BoundedWriter& writer) {
+    writer.checkpoint(std::move(digest), analyzer_.segments(), began_ns);
+  });
 }
 
 }  // namespace whyidle

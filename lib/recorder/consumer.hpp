@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "analysis/analyzer.hpp"
-#include "capture_file/writer.hpp"
+#include "capture_file/bounded_writer.hpp"
 #include "events/range_rules.hpp"
 #include "recorder/capture_output.hpp"
+#include "recorder/checkpoint_timer.hpp"
 #include "recorder/recorder.hpp"
 #include "recorder/stretch_filter.hpp"
 
@@ -30,13 +31,13 @@ class Consumer final : private EventSink {
   /// As StretchFilter::end_at. `open_spans` are those of the process.
   void end_at(Nanos end_ns, std::span<const Event> open_spans);
 
-  /// Takes in nothing more, and ends the capture.
+  /// Takes in nothing more, and ends the analysis and the capture.
   void close();
   [[nodiscard]] bool is_closed() const { return is_closed_; }
 
-  [[nodiscard]] RankSummary snapshot() const { return analyzer_.snapshot(); }
+  [[nodiscard]] RankSummary snapshot() const;
 
-  /// Ends the analysis, and writes the report if there is a folder for it. Call it after close().
+  /// Writes the report if there is a folder for it. Call it after close().
   RankSummary finish();
 
   Recording& recording() { return recording_; }
@@ -44,7 +45,10 @@ class Consumer final : private EventSink {
  private:
   void add(const Event& event) override;
   void advance(Nanos watermark_ns) override;
-  void write();
+  AnalyzerOptions bounded(AnalyzerOptions analysis);
+  void checkpoint(Nanos watermark_ns);
+  template <typename Use>
+  void write(const Use& use_writer);
 
   Options options_;
   bool is_whole_run_;
@@ -54,9 +58,12 @@ class Consumer final : private EventSink {
   RangeRules rules_;
   StretchFilter filter_;
   Analyzer analyzer_;
-  CaptureWriter writer_;
+  std::optional<BoundedWriter> writer_;  // Until the capture has ended, or failed.
   std::optional<CaptureOutput> output_;
+  CheckpointTimer timer_;
+  Digest result_;
   Nanos settled_ns_ = kDawn;
+  Nanos latest_ns_ = kDawn;  // Of any event.
   ThreadId named_thread_ = 0;
   bool saw_work_ = false;
   bool is_closed_ = false;

@@ -104,11 +104,23 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      .get = [](const Options& options) { return options.output.string(); }},
     {.name = "max_capture_mib",
      .value_name = "N",
-     .help = "The size at which a process stops adding to its capture",
+     .help = "The size that a process's capture stays within",
      .applies_to_analysis = false,
      .set = [](Options& options,
                std::string_view text) { options.max_capture_mib = parse_positive(text); },
      .get = [](const Options& options) { return std::to_string(options.max_capture_mib); }},
+    {.name = "keep",
+     .value_name = "WHICH",
+     .help = "Whose raw events to keep: some steps' (the first, worst and latest), or all",
+     .applies_to_analysis = false,
+     .set =
+         [](Options& options, std::string_view text) {
+           if (text != "some" && text != "all") {
+             throw Error(ErrorCode::usage, "expected some or all");
+           }
+           options.keep = text;
+         },
+     .get = [](const Options& options) { return options.keep; }},
     {.name = "steps",
      .value_name = "A:B",
      .help = "Trace only the steps from A up to, and without, B; either may be left out",

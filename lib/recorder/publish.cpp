@@ -5,7 +5,7 @@
 
 #include "analysis/analyzer.hpp"
 #include "analysis/merge.hpp"
-#include "capture_file/reader.hpp"
+#include "capture_file/summarize.hpp"
 #include "events/range_rules.hpp"
 #include "recorder/message.hpp"
 #include "recorder/run_report.hpp"
@@ -17,27 +17,10 @@ namespace {
 
 RankSummary analyze_capture(const std::filesystem::path& path, std::size_t timeline_limit) {
   try {
-    Recording recording;
-    Analyzer analyzer(recording, {.timeline_limit = timeline_limit});
-    read_capture(path, recording, analyzer);
-    return analyzer.finish();
+    return summarize_capture(path, {}, {.timeline_limit = timeline_limit});
   } catch (const Error& error) {
     return {.warnings = {{"unreadable", 1, error.what()}}, .partial = true};
   }
-}
-
-/// A process that is exiting still holds its GPU, so it does not spend minutes on the others.
-constexpr std::uintmax_t kMostBytesToMergeAtExit = std::uintmax_t{128} << 20U;
-
-std::uintmax_t bytes_of_others(const std::vector<std::filesystem::path>& paths,
-                               const std::filesystem::path& own_path) {
-  std::uintmax_t bytes = 0;
-  for (const std::filesystem::path& path : paths) {
-    std::error_code error;
-    const std::uintmax_t size = std::filesystem::file_size(path, error);
-    bytes += error || path.filename() == own_path.filename() ? 0 : size;
-  }
-  return bytes;
 }
 
 /// `own` stands for `own_path`, which need not be read again.
@@ -75,12 +58,6 @@ void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last,
   const auto paths = output.folder().captures_of(capture->run);
   if (paths.empty()) {  // The folder is gone, which has had its warning.
     print_error_stream("\n" + format_summary(merge(std::span(&own, 1), options)));
-    return;
-  }
-  if (bytes_of_others(paths, capture->path) > kMostBytesToMergeAtExit) {
-    print_error_stream("\n" + format_summary(merge(std::span(&own, 1), options)));
-    say("that is this process alone; to merge the large captures of all, run whyidle analyze on ",
-        paths.back().parent_path().string());
     return;
   }
   print_error_stream(write_run_report(paths.back().parent_path(),

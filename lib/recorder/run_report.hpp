@@ -17,6 +17,8 @@ inline constexpr std::string_view kTraceFile = "trace.json";
 
 /// How many events of a run's processes, together, its trace shows. Viewers open this many at once.
 inline constexpr std::size_t kRunTimelineLimit = 200'000;
+/// The same with --keep all.
+inline constexpr std::size_t kKeepAllTimelineLimit = 600'000;
 
 /// Writes a finished run's report and trace into `folder`. Throws Error.
 void write_run_files(const std::filesystem::path& folder, const Report& report,

@@ -20,6 +20,7 @@ class Options(TypedDict, total=False):
 
     output: PathLike | None
     max_capture_mib: int | None
+    keep: str | None
     steps: str | None
     every: int | None
     overhead_budget: float | None

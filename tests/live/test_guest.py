@@ -147,16 +147,6 @@ def test_a_full_disk_does_not_end_the_job(bench):
     assert outcome.stderr.count("Simulated GPU") == 1
 
 
-def test_a_capture_stops_at_its_cap_and_the_analysis_goes_on(bench):
-    job = bench.python("driver_job.py", "return", 100_000)
-    outcome = bench.profile("preload", job, WHYIDLE_MAX_CAPTURE_MIB=1, SIMGPU_KERNEL_US=10)
-    (message,) = outcome.messages
-    assert "--max-capture-mib" in message
-    assert outcome.captures[0].stat().st_size == 1 << 20
-    assert outcome.device["total"]["compute_ns"] == pytest.approx(100_000 * 10_000, rel=0.001)
-    assert bench.analyze(outcome.captures[0])["partial"]
-
-
 @pytest.mark.parametrize(
     ("variable", "value"), [("WHYIDLE_CUPTI", "/no/such.so"), ("WHYIDLE_MAX_CAPTURE_MIB", "x")]
 )

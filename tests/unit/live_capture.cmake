@@ -1,6 +1,7 @@
 # The unit tests of the capture file, the recorder and the CUPTI layer.
 whyidle_unit_test(capture_file
-  SOURCES capture_file_test.cpp summary_codec_test.cpp job_builder.cpp
+  SOURCES capture_file_test.cpp long_capture_test.cpp long_run_test.cpp summary_codec_test.cpp
+    job_builder.cpp
   LIBRARIES whyidle_capture_file)
 target_compile_definitions(capture_file_test PRIVATE
   WHYIDLE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")

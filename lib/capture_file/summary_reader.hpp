@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/analyzer.hpp"
+#include "capture_file/records.hpp"
+
+namespace whyidle::capture {
+
+/// Rebuilds a digest from a capture's latest checkpoint, its parts and the appended steps.
+class SummaryReader {
+ public:
+  explicit SummaryReader(AnalyzerOptions options) : options_(std::move(options)) {}
+
+  /// Skips the chunks of other kinds. Throws Error for a malformed one.
+  void read_chunk(std::string_view type, std::string_view payload);
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  /// The lower of the options' and the recorder's; 0 for none.
+  [[nodiscard]] std::size_t step_limit() const;
+  [[nodiscard]] bool has_checkpoint() const { return checkpoint_.has_value(); }
+
+  /// Whether the checkpoint that the trailer names has been read, with all its parts.
+  [[nodiscard]] bool is_whole() const;
+
+  /// Needs a checkpoint. The names of its segments go into `recording`, and not into its timeline.
+  Digest finish(Recording& recording);
+
+ private:
+  struct Journal {
+    StepSeries series;
+    std::vector<LoggedStep> newer;  // Than the checkpoint.
+  };
+
+  void read_steps(const StepBatch& batch);
+  void settle(int device, Journal& journal);
+  bool restore_steps(Checkpoint::Steps& stored, Digest& digest);
+  void restore_collectives(const Checkpoint& checkpoint, RankSummary& summary) const;
+
+  AnalyzerOptions options_;
+  Settings settings_;
+  std::optional<Checkpoint> checkpoint_;
+  std::uint64_t checkpoint_serial_ = 0;
+  std::uint64_t final_serial_ = 0;
+  std::map<std::uint64_t, std::string> parts_;  // By serial.
+  std::map<int, Journal> journals_;
+};
+
+}  // namespace whyidle::capture
