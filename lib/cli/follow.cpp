@@ -123,6 +123,16 @@ void excuse(FileOutcome& outcome) {
   }
 }
 
+/// Running ranks are seldom caught at the same step.
+void excuse(Report& report) {
+  const auto running = std::ranges::find(report.warnings, "still_running", &Warning::code);
+  if (running != report.warnings.end()) {
+    running->count = 1;
+    std::erase_if(report.warnings,
+                  [](const Warning& each) { return each.code == "unequal_steps"; });
+  }
+}
+
 /// Standard output, on which a terminal shows only the latest text.
 class Screen {
  public:
@@ -213,6 +223,7 @@ void follow(const std::vector<fs::path>& paths, const Options& options, JobSetti
         notify("waiting for the job's first step");
       }
       if (job) {
+        excuse(job->report);
         publish(*job);
         screen.show(format_summary(job->report));
         has_reported = true;

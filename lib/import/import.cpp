@@ -35,7 +35,7 @@ Error unknown_format(const InputFile& file) {
   std::string_view problem =
       "is neither a PyTorch profiler trace nor a whyidle capture nor an Nsight Systems export";
   if (file.head().find_first_not_of(" \n\r\t") == std::string::npos) {
-    problem = file.is_damaged() ? "is a gzip file that is cut off or damaged" : "is empty";
+    problem = file.is_damaged() ? "is a compressed file that is cut off or damaged" : "is empty";
   }
   for (const auto& [magic, explanation] : kKnown) {
     problem = file.head().starts_with(magic) ? explanation : problem;

@@ -36,12 +36,32 @@ InputFile::InputFile(std::filesystem::path path, std::filesystem::path shown_pat
   gzbuffer(file_.get(), kMostBytesPerRead / 4);
   head_.resize(kHeadBytes);
   head_.resize(inflate(head_));
+  unpacker_ = Unpacker::make_for(head_);
+  if (unpacker_) {
+    packed_ = std::exchange(head_, std::string(kHeadBytes, '\0'));
+    unread_ = packed_;
+    head_.resize(unpack(head_));
+  }
 }
 
 std::size_t InputFile::read(std::span<char> buffer) {
   const std::size_t from_head = head_.copy(buffer.data(), buffer.size(), head_read_);
   head_read_ += from_head;
-  return from_head + inflate(buffer.subspan(from_head));
+  const std::span<char> rest = buffer.subspan(from_head);
+  return from_head + (unpacker_ ? unpack(rest) : inflate(rest));
+}
+
+std::size_t InputFile::unpack(std::span<char> buffer) {
+  std::span<char> room = buffer;
+  while (!room.empty() && state_ == Unpacker::State::midway) {
+    if (unread_.empty()) {
+      packed_.resize(kMostBytesPerRead);
+      unread_ = {packed_.data(), inflate(packed_)};
+    }
+    state_ = unpacker_->unpack(unread_, room);
+  }
+  damaged_ |= state_ == Unpacker::State::damaged;
+  return buffer.size() - room.size();
 }
 
 std::size_t InputFile::inflate(std::span<char> buffer) {
@@ -69,7 +89,8 @@ std::size_t InputFile::inflate(std::span<char> buffer) {
 
 bool InputFile::is_plain() const {
   std::error_code ignored;
-  return gzdirect(file_.get()) == 1 && std::filesystem::is_regular_file(path_, ignored);
+  return !unpacker_ && gzdirect(file_.get()) == 1 &&
+         std::filesystem::is_regular_file(path_, ignored);
 }
 
 std::string InputFile::name() const {

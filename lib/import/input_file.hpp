@@ -7,13 +7,16 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
+
+#include "import/unpacker.hpp"
 
 struct gzFile_s;
 
 namespace whyidle {
 
-/// A file's bytes, inflated if it is gzipped, whatever its name. It is read once, so a pipe will
-/// do.
+/// A file's bytes, unpacked if it is gzip, xz or zstd, whatever its name. It is read once, so a
+/// pipe will do.
 class InputFile {
  public:
   /// Throws Error if the file cannot be opened.
@@ -41,6 +44,7 @@ class InputFile {
   [[nodiscard]] bool is_damaged() const { return damaged_; }
 
  private:
+  std::size_t unpack(std::span<char> buffer);
   std::size_t inflate(std::span<char> buffer);
 
   std::filesystem::path path_;
@@ -48,6 +52,10 @@ class InputFile {
   std::atomic<std::uint64_t>* bytes_read_;
   std::int64_t counted_bytes_ = 0;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::unique_ptr<Unpacker> unpacker_;
+  Unpacker::State state_ = Unpacker::State::midway;
+  std::string packed_;
+  std::string_view unread_;  // Of `packed_`.
   std::string head_;
   std::size_t head_read_ = 0;
   bool damaged_ = false;

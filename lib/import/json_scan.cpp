@@ -25,11 +25,11 @@ std::size_t skip_space(std::string_view text, std::size_t at) {
 /// Whether `"key":` comes at `at`. With `plain`, the key must begin with a letter.
 Answer key_follows(std::string_view text, std::size_t at, bool plain) {
   at = skip_space(text, at);
+  if (at < text.size() && text[at] != '"') {
+    return text[at] == '}' && !plain ? Answer::yes : Answer::no;  // A trailing comma.
+  }
   if (at + 1 >= text.size()) {
     return Answer::need_more;
-  }
-  if (text[at] != '"') {
-    return text[at] == '}' && !plain ? Answer::yes : Answer::no;  // A trailing comma.
   }
   if (plain && std::isalpha(static_cast<unsigned char>(text[at + 1])) == 0) {
     return Answer::no;

@@ -27,14 +27,16 @@ bool is_numbered_step(std::string_view name) {
 void promote_numbered_steps(std::span<Event> ranges) {
   std::ranges::sort(ranges, comes_before);
   std::vector<Event*> outermost;
-  Nanos covered_ns = 0;
+  std::size_t close_count = 0;
   for (Event& range : ranges) {
     if (outermost.empty() || range.start_ns >= outermost.back()->end_ns) {
+      const bool is_close = !outermost.empty() && range.start_ns - outermost.back()->end_ns <=
+                                                      range.end_ns - range.start_ns;
+      close_count += is_close ? 1 : 0;
       outermost.push_back(&range);
-      covered_ns += range.end_ns - range.start_ns;
     }
   }
-  if (outermost.size() > 1 && 2 * covered_ns >= outermost.back()->end_ns - ranges[0].start_ns) {
+  if (close_count > 0 && 2 * close_count >= outermost.size() - 1) {
     for (Event* range : outermost) {
       range->kind = EventKind::step;
     }

@@ -10,8 +10,8 @@ namespace whyidle {
 
 bool is_numbered_step(std::string_view name);
 
-/// Turns the outermost of the ranges with such names into steps, if they follow each other closely.
-/// Ranges such as "optimizer step 3" do not.
+/// Turns the outermost of the ranges with such names into steps, if most are longer than the break
+/// before them. Ranges such as "optimizer step 3" are not.
 void promote_numbered_steps(std::span<Event> ranges);
 
 }  // namespace whyidle

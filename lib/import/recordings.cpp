@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <string_view>
 
 #include "events/text.hpp"
@@ -14,13 +14,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool has_packed_name(const fs::path& file) {
+  return file.extension() == ".gz" || file.extension() == ".xz" || file.extension() == ".zst";
+}
+
 /// The name in lower case, and as it would be unpacked.
 std::string plain_name(const fs::path& file) {
-  std::string name = file.filename().string();
+  std::string name = (has_packed_name(file) ? file.stem() : file.filename()).string();
   std::ranges::transform(name, name.begin(), [](char c) {
     return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   });
-  return name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name;
+  return name;
 }
 
 bool has_nsight_reports_name(const fs::path& file) {
@@ -28,15 +32,20 @@ bool has_nsight_reports_name(const fs::path& file) {
 }
 
 /// `gunzip -k` leaves one recording under two names, and `nsys export` leaves its report.
-void drop_copies(std::vector<fs::path>& files) {
-  const std::set<fs::path> all(files.begin(), files.end());
-  std::erase_if(files, [&](const fs::path& file) {
-    const auto has = [&](const char* end) {
-      return all.contains(fs::path(file).replace_extension(end));
-    };
-    return has_nsight_reports_name(file) ? has(".sqlite") || has(".sqlite.gz")
-                                         : file.extension() == ".gz" && has("");
-  });
+std::vector<fs::path> without_copies(std::vector<fs::path> files) {
+  std::ranges::sort(files);  // A plain name comes before its packed ones.
+  std::map<fs::path, fs::path> by_plain_path;
+  for (const fs::path& file : files) {
+    by_plain_path.emplace(has_packed_name(file) ? fs::path(file).replace_extension() : file, file);
+  }
+  files.clear();
+  for (const auto& [plain, file] : by_plain_path) {
+    if (!has_nsight_reports_name(plain) ||
+        !by_plain_path.contains(fs::path(plain).replace_extension(".sqlite"))) {
+      files.push_back(file);
+    }
+  }
+  return files;
 }
 
 /// A run's folder stands for its captures: the JSON beside them was made from them.
@@ -63,11 +72,10 @@ std::vector<fs::path> recordings_in(const fs::path& folder) {
   if (found.empty()) {
     throw Error(
         ErrorCode::bad_input,
-        fmt::format("{} holds no recording (*.whyidle, *.json or *.sqlite, plain or *.gz)", name));
+        fmt::format("{} holds no recording (*.whyidle, *.json or *.sqlite, plain or compressed)",
+                    name));
   }
-  drop_copies(found);
-  std::ranges::sort(found);
-  return std::move(found);
+  return without_copies(std::move(found));
 }
 
 }  // namespace

@@ -126,7 +126,7 @@ void SqliteFile::open_copy(InputFile& file) {
     }
   }
   if (file.is_damaged()) {
-    throw cut_off(name_, "in its gzip data");
+    throw cut_off(name_, "in its compressed data");
   }
 }
 

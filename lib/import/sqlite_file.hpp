@@ -40,7 +40,7 @@ class SqliteFile {
 
   static bool recognizes(std::string_view first_bytes);
 
-  /// One that is gzipped or piped is copied to the temporary folder first. Throws Error.
+  /// One that is compressed or piped is copied to the temporary folder first. Throws Error.
   explicit SqliteFile(InputFile& file);
 
   [[nodiscard]] const std::string& name() const { return name_; }

@@ -120,7 +120,7 @@ Report read_stored_report(InputFile& file) {
   std::istream stream(&buffer);
   Report report = read_stored_report(stream, file.name());
   if (file.is_damaged()) {
-    throw failure(file.name(), "its gzip data is cut off or damaged");
+    throw failure(file.name(), "its compressed data is cut off or damaged");
   }
   return report;
 }
