@@ -173,24 +173,43 @@ void rest_until(Clock::time_point end) {
   }
 }
 
-}  // namespace
-
-void follow(const std::vector<fs::path>& paths, const Options& options, JobSettings settings,
-            const std::function<void(const WholeJob&)>& publish) try {
-  catch_interrupts();
-  Screen screen;
+/// Nothing if the job is still running, and has nothing to report yet.
+std::optional<WholeJob> analyze_captures(const Sightings& seen, bool is_running,
+                                         const Options& options, JobSettings settings) {
   Progress progress(false, check_interrupt);
-  Sightings seen;
   settings.spread = [&](const std::vector<FileTask>& tasks) {
     std::vector<FileOutcome> outcomes = spread_over_cores(tasks, options, progress);
     for (std::size_t i = 0; i < tasks.size(); ++i) {
-      if (seen[tasks[i].path].is_running) {
+      if (const auto file = seen.find(tasks[i].path);
+          file != seen.end() && file->second.is_running) {
         excuse(outcomes[i]);
       }
     }
     return outcomes;
   };
+  std::vector<fs::path> files;
+  for (const auto& [file, sighting] : seen) {
+    files.push_back(file);
+  }
+  try {
+    WholeJob job = analyze_job(files, options, settings, progress);
+    excuse(job.report);
+    return job;
+  } catch (const Error&) {
+    if (!is_running) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
 
+}  // namespace
+
+void follow(const std::vector<fs::path>& paths, const Options& options, const JobSettings& settings,
+            const std::function<void(const WholeJob&)>& publish) try {
+  catch_interrupts();
+  Screen screen;
+  Sightings seen;
   std::string last_notice;
   bool has_reported = false;
   const auto notify = [&](const std::string& notice) {
@@ -209,24 +228,14 @@ void follow(const std::vector<fs::path>& paths, const Options& options, JobSetti
     }
     if (!now.empty() && (now != seen || !is_running)) {
       seen = std::move(now);
-      std::vector<fs::path> files;
-      for (const auto& [file, sighting] : seen) {
-        files.push_back(file);
-      }
-      std::optional<WholeJob> job;
-      try {
-        job = analyze_job(files, options, settings, progress);
-      } catch (const Error&) {
-        if (!is_running) {
-          throw;
-        }
-        notify("waiting for the job's first step");
-      }
-      if (job) {
-        excuse(job->report);
+      if (const std::optional<WholeJob> job =
+              analyze_captures(seen, is_running, options, settings)) {
         publish(*job);
         screen.show(format_summary(job->report));
         has_reported = true;
+      } else {
+        notify(settings.ranks ? "waiting for a step of the chosen ranks"
+                              : "waiting for a first step");
       }
     }
     if (is_running) {

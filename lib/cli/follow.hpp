@@ -12,6 +12,6 @@ namespace whyidle {
 /// keeps the summary on standard output. Returns once no process writes any of them, or on Ctrl-C.
 /// Throws Error if they end with nothing to report.
 void follow(const std::vector<std::filesystem::path>& paths, const Options& options,
-            JobSettings settings, const std::function<void(const WholeJob&)>& publish);
+            const JobSettings& settings, const std::function<void(const WholeJob&)>& publish);
 
 }  // namespace whyidle

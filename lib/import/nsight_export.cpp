@@ -22,7 +22,7 @@ constexpr std::int64_t kThreadsPerWarp = 32;
 constexpr std::size_t kMostProcesses = 1024;
 
 std::string shell_word(const std::string& path) {
-  const std::string text = printable(path.starts_with('-') ? "./" + path : path);
+  std::string text = printable(path.starts_with('-') ? "./" + path : path);
   if (text.find_first_of(" '\"\\$`*?[]{}()<>|&;!#~") == std::string::npos) {
     return text;
   }

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace whyidle {
@@ -13,8 +14,9 @@ constexpr std::chrono::milliseconds kQuietFor{500};
 
 /// Spaces rub the old line out, since even a terminal that knows no escape sequence has them.
 void replace_line(const std::string& old_line, const std::string& line) {
-  const std::string text =
-      fmt::format("\r{:<{}}{}", line, old_line.size(), line.empty() ? "\r" : "");
+  std::string text = '\r' + line;
+  text.resize(1 + std::max(line.size(), old_line.size()), ' ');
+  text += line.empty() ? "\r" : "";
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
 

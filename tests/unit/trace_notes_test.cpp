@@ -34,7 +34,7 @@ struct Trace {
   [[nodiscard]] CollectiveNote note() const {
     REQUIRE(notes.size() == 1);
     CHECK((notes[0].id == 9 && notes[0].start_ns == 1'199'999 && notes[0].device == 1));
-    return CollectiveNote::from_name(recording.names[notes[0].name]).value();
+    return CollectiveNote::from_name(recording.names[notes[0].name]).value_or(CollectiveNote());
   }
 
   Recording recording;
