@@ -4,65 +4,14 @@ import html
 import importlib
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 from made_traces import write_trace
-from playwright import sync_api
 from playwright.sync_api import expect
 
 LOADER_ORANGE = [230, 159, 0]
 DATA = re.compile(r'(?<=<script id="data" type="application/json">).*?(?=</script>)', re.DOTALL)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = ["chromium", "chromium-browser", "google-chrome"]
-    with sync_api.sync_playwright() as playwright:
-        problem = "none is installed"
-        for program in filter(None, map(shutil.which, names)):
-            try:
-                chromium = playwright.chromium.launch(executable_path=program)
-            except sync_api.Error as error:
-                problem = error.message.splitlines()[0]
-                continue
-            yield chromium
-            chromium.close()
-            return
-    pytest.skip(f"no usable Chromium: {problem}")
-
-
-@pytest.fixture
-def show(browser):
-    """Opens a page's text. The test fails on any console message, error, dialog or request."""
-    problems = []
-    contexts = []
-
-    def run(text, width=1100, **options):
-        viewport = {"width": width, "height": 900}
-        contexts.append(browser.new_context(viewport=viewport, offline=True, **options))
-        page = contexts[-1].new_page()
-        for event in ["console", "pageerror", "dialog", "request"]:
-            page.on(event, lambda problem: problems.append(problem))
-        page.set_content(text)
-        return page
-
-    expect.set_options(timeout=30_000)
-    yield run
-    for context in contexts:
-        context.close()
-    assert problems == []
-
-
-@pytest.fixture(scope="module")
-def page_of(whyidle):
-    def run(*arguments):
-        result = whyidle("analyze", *arguments, "--html", "-")
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -284,9 +233,10 @@ def test_real_gaps_on_the_timeline_add_up_to_the_step(show, page_of, analyze, tr
     text = page_of(traces / name)
     assert len(text) < 4_000_000
     page = show(text)
+    shown = page.evaluate("explorer.devices.indexOf(explorer.device)")
     index = page.evaluate("explorer.device.steps.indices[explorer.position]")
     drawn_ns = page.evaluate("d3.sum(explorer.timeline.lanes[0].slices, (s) => s.to - s.from)")
-    (step,) = [s for s in analyze(traces / name)["devices"][0]["steps"] if s["index"] == index]
+    (step,) = [s for s in analyze(traces / name)["devices"][shown]["steps"] if s["index"] == index]
     assert drawn_ns == sum(step["gaps_ns"].values()) > 0
 
 

@@ -11,11 +11,13 @@ class WaitMap extends Plot {
   constructor(report, waits, onSelect) {
     const { devices } = report;
     const byRank = new Set(devices.map((device) => device.rank)).size === devices.length;
-    super("waits", byRank ? 76 : 118);
+    super("waits", byRank ? 84 : 128);
     Object.assign(this, { devices, onSelect, rows: waits.rows, unit: waits.unit_ns });
     this.label = (i) => (byRank ? `rank ${devices[i].rank}` : deviceTitle(devices[i]));
     this.columns = waits.columns.map(([first, last, warmup]) => ({ first, last, warmup }));
-    this.stragglers = report.stragglers.slice(0, 3).map((straggler) => positionOf(straggler, devices)).filter((i) => i >= 0);
+    this.stragglers = report.stragglers.slice(0, 3)
+      .filter((straggler) => straggler.caused_wait_ns >= report.stragglers[0].caused_wait_ns / 4)
+      .map((straggler) => positionOf(straggler, devices)).filter((i) => i >= 0);
 
     const { TOP, TALLEST, THINNEST_ROW, LEAST_SCALE } = WaitMap;
     this.perRow = Math.ceil(devices.length / (TALLEST / THINNEST_ROW));
@@ -37,7 +39,7 @@ class WaitMap extends Plot {
 
   explain() {
     const ramp = (kind, words) => {
-      const colours = make("span.ramp", kind === "late" && "●");
+      const colours = make("span.ramp", kind === "late" ? "●" : "\u00a0");
       colours.style.background = `linear-gradient(to right, var(--card), var(--${kind}))`;
       return make("span", `${words} 0`, colours, `${duration(this.scales[kind])} a step`);
     };
@@ -96,7 +98,7 @@ class WaitMap extends Plot {
     this.context.globalAlpha = strength;
     this.box(kind, x, y, width, height);
     this.context.globalAlpha = 1;
-    const ink = strength > 0.7 ? "page" : "ink";
+    const ink = kind === "late" && strength > 0.6 ? "page" : "ink";
     const mark = kind === "late" && strength >= 0.25 ? "●" : "";
     if (width >= 84 && height >= 14 && strength >= 0.02) {
       const time = kind === "late" ? this.caused(i, column) : this.wait(i, column);
@@ -165,6 +167,11 @@ class WaitMap extends Plot {
 const positionOf = ({ rank, device }, devices) => devices.findIndex((other) => other.rank === rank && other.device === device);
 const headings = (...labels) => make("tr", labels.map(([selector, label]) => make(`th.quiet${selector}`, label)));
 
+function delayOf({ cause, reason }) {
+  const words = { slower: "kernels that take longer", unseen: "something that its recording does not show" };
+  return words[reason] ?? spaced(reason ? `${cause}.${reason}` : cause);
+}
+
 function showStragglers({ stragglers, devices }, choose) {
   const MOST = 8;
   byId("stragglers").hidden = stragglers.length === 0;
@@ -173,12 +180,12 @@ function showStragglers({ stragglers, devices }, choose) {
     stragglers.slice(0, MOST).map((straggler) => {
       const i = positionOf(straggler, devices);
       if (i < 0) return null;
-      const { cause, reason, waiting_ranks: waiting } = straggler;
+      const { cause, waiting_ranks: waiting } = straggler;
       const steps = devices[i].steps.steadyCount;
       return make("tr",
         make("td.tight", button(deviceTitle(devices[i]), () => choose(i), `Show ${placeOf(devices[i])}`)),
-        make("td", PARTS.includes(cause) && swatch(cause), cause === "compute" ? "slower compute" : spaced(present([cause, reason || null]).join(".")),
-          make("span.quiet", straggler.standing ? ", throughout" : ", taking turns with others")),
+        make("td", PARTS.includes(cause) && swatch(cause), delayOf(straggler),
+          steps > 1 && make("span.quiet", straggler.standing ? ", a standing straggler" : ", taking turns with others")),
         make("td.number", grouped(waiting)),
         make("td.number", make("b", duration(straggler.caused_wait_ns / Math.max(waiting * steps, 1)))),
         make("td.number", `${grouped(straggler.late_steps)} of ${countOf(steps, "step")}`));
@@ -186,7 +193,7 @@ function showStragglers({ stragglers, devices }, choose) {
   fill("stragglers-note", stragglers.length > MOST && `The JSON report has ${grouped(stragglers.length - MOST)} more.`);
 }
 
-function showCollectives({ collectives = [], devices }) {
+function showCollectives({ collectives, devices }) {
   byId("collectives-section").hidden = collectives.length === 0;
   const steps = Math.max(d3.sum(devices, (device) => device.steps.steadyCount), 1);
   const number = (text) => make("td.number", text);
@@ -199,7 +206,7 @@ function showCollectives({ collectives = [], devices }) {
       number(duration(group.duration_ns / steps)),
       number(make("b", duration(group.exposed_ns / steps, group.duration_ns / steps))),
       number(share(group.duration_ns - group.exposed_ns, group.duration_ns)),
-      number(group.bus_bytes_per_second === null ? "unknown" : `${rate(group.bus_bytes_per_second / 1e9)} GB/s`),
+      number(group.bus_bytes_per_second === null ? "unknown" : bandwidth(group.bus_bytes_per_second)),
       number(share(group.matched, group.count)))));
 }
 

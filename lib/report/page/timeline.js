@@ -97,7 +97,7 @@ class Timeline extends Plot {
       const lanes = lanesOf(spans.filter((span) => !outer.has(span)), row === threads[0] ? 6 : 3);
       this.addRow(`Host thread ${row.track}${row.name ? ` (${row.name})` : ""}`, [...lanes, ...lanesOf(calls, 1)], 16);
     }
-    const sketches = peers.slice(0, Timeline.MOST_PEERS)
+    const sketches = peers.slice(0, Timeline.MOST_PEERS).sort((a, b) => a.rank - b.rank || a.device - b.device)
       .map((peer) => [peer, sketchOf(timelines[peer.steps.timeline], peer, window)]).filter(([, slices]) => slices.length > 0);
     for (const [peer, slices] of sketches) this.addRow(`Meanwhile, ${deviceTitle(peer)}`, [slices], 16);
     fill("timeline-note", `Point at or click a gap to have it explained. ${ZOOM_HELP}`,

@@ -80,5 +80,6 @@ function money(amount) {
 
 const rate = (value) => value.toLocaleString("en-US", { maximumFractionDigits: value >= 100 ? 0 : 2 });
 const bytes = (size) => (size < 2 ** 30 ? `${(size / 2 ** 20).toFixed(0)} MiB` : `${(size / 2 ** 30).toFixed(1)} GiB`);
+const bandwidth = (bytesPerSecond) => d3.format(".3~s")(bytesPerSecond).replace(/(\D?)$/, " $1B/s");
 const deviceTitle = (device) => `rank ${device.rank} GPU ${device.device}`;
 const placeOf = (device) => deviceTitle(device) + (device.host ? ` on ${device.host}` : "");
