@@ -105,8 +105,8 @@ class Bench:
         assert outcome.status == 0, outcome.stderr
         return outcome
 
-    def analyze(self, path):
-        outcome = self.execute([self.whyidle, "analyze", path, "--json", "-"])
+    def analyze(self, *paths):
+        outcome = self.execute([self.whyidle, "analyze", *paths, "--json", "-"])
         assert outcome.status == 0, outcome.stderr
         return json.loads(outcome.stdout)
 

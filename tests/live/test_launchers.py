@@ -1,0 +1,70 @@
+"""Ranks under Slurm's and MPI's variables, a rank that dies, and one process with two devices."""
+
+import os
+import signal
+import time
+
+import pytest
+from checks import check_report
+
+SETTINGS = {"SIMGPU_DEVICES": 2, "SIMGPU_KERNEL_US": 10_000}
+LAUNCHERS = {
+    "slurm": ("SLURM_PROCID", {"SLURM_NTASKS": 2, "SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0}),
+    "open_mpi": ("OMPI_COMM_WORLD_RANK", {"OMPI_COMM_WORLD_SIZE": 2}),
+    "mpich": ("PMI_RANK", {"PMI_SIZE": 2}),
+}
+
+
+def start_ranks(bench, launcher):
+    """As on two nodes, each of which has its own output folder."""
+    rank_variable, variables = LAUNCHERS[launcher]
+    return [
+        bench.start(
+            bench.profiled("preload", bench.python("nccl_job.py", bench.folder / "id", rank)),
+            **(SETTINGS | variables | {rank_variable: rank, "WHYIDLE_OUTPUT": f"node{rank}"}),
+        )
+        for rank in range(2)
+    ]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_ranks_are_found_and_merged(bench, launcher):
+    assert [bench.finish(rank).status for rank in start_ranks(bench, launcher)] == [0, 0]
+    report = bench.analyze("node0", "node1")
+    check_report(report)
+    assert [(each["rank"], each["host"]) for each in report["devices"]] == [
+        (rank, os.uname().nodename) for rank in range(2)
+    ]
+    assert [each["rank"] for each in report["stragglers"]] == [1]
+    assert not report["partial"]
+
+
+def test_no_rank_waits_for_one_that_hangs_and_is_killed(bench):
+    survivor, victim = start_ranks(bench, "slurm")
+    try:
+        assert survivor.wait(timeout=120) == 0
+        deadline = time.monotonic() + 60
+        while not (
+            list(bench.folder.glob("node1/*.whyidle"))
+            and len(bench.analyze("node0", "node1")["devices"]) == 2
+        ):
+            assert time.monotonic() < deadline, "rank 1 never wrote its work"
+            time.sleep(0.2)
+    finally:
+        victim.kill()
+    assert [bench.finish(rank).status for rank in (survivor, victim)] == [0, -signal.SIGKILL]
+    report = bench.analyze("node0", "node1")
+    assert report["partial"]
+    assert any("rank1" in each["text"].replace(" ", "").lower() for each in report["warnings"])
+    assert [each["rank"] for each in report["stragglers"]] == [1]
+
+    report = bench.analyze("node0")
+    assert report["stragglers"] == []
+    assert "collective.peer_wait" not in report["devices"][0]["total"]["reasons_ns"]
+
+
+def test_one_process_has_a_late_device(bench):
+    report = bench.profile("run", bench.python("nccl_job.py"), **SETTINGS).report
+    check_report(report)
+    assert [(each["rank"], each["device"]) for each in report["devices"]] == [(0, 0), (0, 1)]
+    assert [(each["device"], each["cause"]) for each in report["stragglers"]] == [(1, "compute")]

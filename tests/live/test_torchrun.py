@@ -1,0 +1,119 @@
+"""Real PyTorch on three ranks, one of which is chosen at random to be late."""
+
+import os
+import random
+import sys
+
+import pytest
+from checks import check_chrome_trace, check_report, load_chrome_trace
+
+RANKS = 3
+MS = 1e6
+
+
+@pytest.fixture(scope="module")
+def late():
+    seed = int(os.environ.get("TEST_SEED", random.randrange(2**32)))
+    print(f"TEST_SEED={seed}")
+    return random.Random(seed).randrange(RANKS)
+
+
+def torchrun(bench, program, late):
+    """The launcher and the ranks meet in files, so nothing listens on the network."""
+    launcher = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", sys.executable]
+    launcher += ["-m", "torch.distributed.run", f"--nproc-per-node={RANKS}", "--rdzv-id=test"]
+    launcher += ["--local-addr=127.0.0.1", "--rdzv-backend=c10d", "--rdzv-conf=store_type=file"]
+    launcher += [f"--rdzv-endpoint={bench.folder / 'launcher.store'}"]
+    return [*launcher, *bench.python(program, bench.folder / "ranks.store", late)[1:]]
+
+
+@pytest.fixture(scope="module")
+def report_of(shared_bench, build, late):
+    command = [shared_bench.simgpu, *torchrun(shared_bench, "rank_scenarios.py", late)]
+    outcome = shared_bench.execute(
+        command,
+        SIMGPU_DEVICES=RANKS,
+        PYTHONPATH=build / "python",
+        PYTHONDONTWRITEBYTECODE=1,
+        NVTX_INJECTION64_PATH=shared_bench.library,  # NCCL starts before the first recording.
+    )
+    assert outcome.status == 0, outcome.stderr
+
+    def analyze(scenario):
+        print(f"rank {late} is late")
+        report = shared_bench.analyze(*(shared_bench.folder / scenario).iterdir())
+        check_report(report)
+        assert [device["rank"] for device in report["devices"]] == list(range(RANKS))
+        assert not report["partial"]
+        return report
+
+    return analyze
+
+
+def per_step(report, rank, reason):
+    device = report["devices"][rank]
+    steps = sum(not step["warmup"] for step in device["steps"])
+    return device["steady"]["reasons_ns"].get(reason, 0) / steps
+
+
+def blamed(report):
+    return [(each["rank"], each["cause"], each["reason"]) for each in report["stragglers"]]
+
+
+def test_torchrun_ends_with_one_report_that_names_the_slow_loader(bench, late):
+    outcome = bench.profile("run", torchrun(bench, "ddp_job.py", late), SIMGPU_DEVICES=RANKS)
+    report = outcome.report
+    check_report(report)
+    assert len(outcome.captures) == len(report["devices"]) == RANKS
+    assert blamed(report)[0] == (late, "data_loader", "fetch")
+    assert f"rank {late}" in report["verdict"]["text"].lower()
+    assert outcome.stderr.count("Again:") == 1
+    assert not report["partial"]
+
+    events = load_chrome_trace(outcome.output / "trace.json")
+    check_chrome_trace(events)
+    last_ends = {e["pid"]: e["ts"] + e["dur"] for e in events if e.get("cat") == "collective"}
+    assert len(last_ends) == RANKS
+    assert max(last_ends.values()) - min(last_ends.values()) < 1000
+    assert outcome.slices("collective.peer_wait")
+
+
+def test_a_rank_that_collects_garbage_is_named(report_of, late):
+    assert blamed(report_of("garbage"))[0] == (late, "host_launch", "gc")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "operations"),
+    [("slow_kernels", {"all_reduce"}), ("fsdp", {"all_gather", "reduce_scatter"})],
+)
+def test_a_rank_with_slow_kernels_is_named(report_of, late, scenario, operations):
+    report = report_of(scenario)
+    assert blamed(report) == [(late, "compute", "slower")]
+    assert {group["operation"] for group in report["collectives"]} == operations
+    assert all(group["matched"] == group["count"] for group in report["collectives"])
+    waiting = (late + 1) % RANKS
+    assert per_step(report, waiting, "collective.peer_wait") == pytest.approx(30 * MS, rel=0.1)
+
+
+def test_a_slow_link_has_no_straggler(report_of):
+    report = report_of("slow_link")
+    assert (report["verdict"]["cause"], report["verdict"]["reason"]) == ("collective", "exchange")
+    assert report["stragglers"] == []
+    (group,) = report["collectives"]
+    assert group["bus_bytes_per_second"] == pytest.approx(0.05e9 * 2 * (RANKS - 1) / RANKS, rel=0.1)
+
+
+def test_an_all_reduce_behind_the_backward_pass_is_nothing_to_fix(report_of):
+    report = report_of("hidden")
+    assert (report["verdict"]["cause"], report["stragglers"]) == ("none", [])
+    (group,) = report["collectives"]
+    assert group["duration_ns"] > 10 * group["exposed_ns"]
+
+
+@pytest.mark.parametrize("scenario", ["subgroup", "send_receive", "batched"])
+def test_a_pair_is_matched_without_the_rank_outside_it(report_of, late, scenario):
+    report = report_of(scenario)
+    assert [(each["rank"], each["waiting_ranks"]) for each in report["stragglers"]] == [(late, 1)]
+    partner = (late + 1) % RANKS
+    assert per_step(report, partner, "collective.peer_wait") == pytest.approx(30 * MS, rel=0.1)
+    assert per_step(report, partner, "collective.unsplit") == 0
