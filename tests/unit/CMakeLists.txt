@@ -25,7 +25,7 @@ whyidle_unit_test(analysis
     stragglers_test.cpp
   LIBRARIES whyidle_analysis)
 whyidle_unit_test(report SOURCES diff_test.cpp page_data_test.cpp rank_pictures_test.cpp
-  LIBRARIES whyidle_report)
+  prometheus_test.cpp LIBRARIES whyidle_report)
 whyidle_unit_test(import SOURCES import_test.cpp trace_notes_test.cpp LIBRARIES whyidle_import)
 
 include(live_capture.cmake)
