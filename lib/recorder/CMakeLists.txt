@@ -7,5 +7,6 @@ whyidle_library(recorder
   process.cpp publish.cpp recorder.cpp signal.cpp stretch_filter.cpp worker.cpp)
 target_sources(whyidle_recorder PRIVATE
   mark_names.cpp overhead_meter.cpp pacer.cpp step_counter.cpp)
+target_sources(whyidle_recorder PRIVATE fleet_file.cpp)
 target_link_libraries(whyidle_recorder PUBLIC
   whyidle_run_folder whyidle_capture_file Threads::Threads)

@@ -44,6 +44,7 @@ Consumer::Consumer(const recorder::Setup& setup, Nanos start_ns)
       filter_(start_ns, *this),
       analyzer_(recording_, bounded(setup.analysis)) {
   describe_process(recording_);
+  fleet_ = FleetFile::open(options_, recording_);
   if (!setup.options.output.empty()) {
     output_.emplace(setup.options, recording_.rank, is_whole_run_ ? launched_run() : std::nullopt);
     writer_.emplace(recording_, options_, bounded(setup.analysis).timeline_limit);
@@ -109,6 +110,9 @@ void Consumer::learn(const Recording& news) {
 void Consumer::pass(Nanos watermark_ns, Nanos settled_ns) {
   settled_ns_ = settled_ns;
   filter_.advance(watermark_ns);
+  if (fleet_ && fleet_->is_due()) {
+    fleet_->write(snapshot());
+  }
 }
 
 void Consumer::end_at(Nanos end_ns, std::span<const Event> open_spans) {
@@ -130,6 +134,9 @@ void Consumer::close() {
   result_ = analyzer_.conclude();
   write([&](BoundedWriter& writer) { writer.finish(result_); });
   writer_.reset();
+  if (fleet_) {
+    std::exchange(fleet_, nullptr)->write(snapshot());
+  }
 }
 
 RankSummary Consumer::snapshot() const {
@@ -161,6 +168,9 @@ void Consumer::add(const Event& event) {
   }
   if (writer_) {
     writer_->add(event);
+  }
+  if (fleet_) {
+    fleet_->take(event);
   }
   analyzer_.add(event);
 }

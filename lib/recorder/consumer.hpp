@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "events/range_rules.hpp"
 #include "recorder/capture_output.hpp"
 #include "recorder/checkpoint_timer.hpp"
+#include "recorder/fleet_file.hpp"
 #include "recorder/recorder.hpp"
 #include "recorder/stretch_filter.hpp"
 
@@ -60,6 +62,7 @@ class Consumer final : private EventSink {
   Analyzer analyzer_;
   std::optional<BoundedWriter> writer_;  // Until the capture has ended, or failed.
   std::optional<CaptureOutput> output_;
+  std::unique_ptr<FleetFile> fleet_;  // Until the end.
   CheckpointTimer timer_;
   Digest result_;
   Nanos settled_ns_ = kDawn;

@@ -24,6 +24,8 @@ class Options(TypedDict, total=False):
     steps: str | None
     every: int | None
     overhead_budget: float | None
+    prometheus: PathLike | None
+    job: str | None
     step_range: str | None
     phase: str | Sequence[str] | None
     price_per_hour: float | None

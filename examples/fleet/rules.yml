@@ -1,0 +1,80 @@
+# Recording rules and an alert for whyidle's counters. See docs/fleet.md.
+groups:
+  # A rate of GPU seconds is a number of GPUs. The dashboard counts on one sample a minute.
+  - name: whyidle
+    interval: 1m
+    rules:
+      - record: job_name:whyidle_gpu_held_seconds:rate5m
+        expr: sum by (job_name, workload) (rate(whyidle_gpu_held_seconds_total[5m]))
+
+      # Utilization is a share of this, so that what was not traced does not read as idle.
+      - record: job_name:whyidle_gpu_traced_seconds:rate5m
+        expr: |
+          sum by (job_name, workload) (
+            rate(whyidle_gpu_held_seconds_total[5m]) - rate(whyidle_gpu_untraced_seconds_total[5m])
+          )
+
+      # For the same reason, a job's traced time stands in for its untraced time in what follows.
+      # The bound keeps out jobs of which nothing is traced.
+      - record: job_name:whyidle_gpu_held_per_traced:ratio
+        expr: |
+          job_name:whyidle_gpu_held_seconds:rate5m
+          / (job_name:whyidle_gpu_traced_seconds:rate5m > 0.0001)
+
+      - record: job_name:whyidle_gpu_observed_seconds:rate5m
+        expr: |
+          job_name:whyidle_gpu_held_seconds:rate5m and job_name:whyidle_gpu_held_per_traced:ratio
+
+      - record: job_name:whyidle_gpu_computing_seconds:rate5m
+        expr: |
+          sum by (job_name, workload) (rate(whyidle_gpu_computing_seconds_total[5m]))
+          * job_name:whyidle_gpu_held_per_traced:ratio
+
+      - record: job_name_cause:whyidle_gpu_lost_seconds:rate5m
+        expr: |
+          sum by (job_name, workload, cause) (rate(whyidle_gpu_lost_seconds_total[5m]))
+          * ignoring (cause) group_left job_name:whyidle_gpu_held_per_traced:ratio
+
+      # Money a second.
+      - record: job_name:whyidle_gpu_cost:rate5m
+        expr: |
+          sum by (job_name, workload) (
+            rate(whyidle_gpu_held_seconds_total[5m]) * whyidle_gpu_price_per_second
+          )
+
+      - record: job_name:whyidle_gpu_lost_cost:rate5m
+        expr: |
+          job_name:whyidle_gpu_cost:rate5m * (
+            1 - job_name:whyidle_gpu_computing_seconds:rate5m
+              / job_name:whyidle_gpu_observed_seconds:rate5m
+          )
+
+      # 1, labelled with the hour of the day in UTC, from "00" to "23".
+      - record: hour:whyidle_clock:one
+        expr: label_replace(count_values("hour", hour()), "hour", "0$1", "hour", "(.)")
+
+      - record: workload_hour:whyidle_gpu_observed_seconds:rate5m
+        expr: |
+          sum by (workload) (job_name:whyidle_gpu_observed_seconds:rate5m)
+          * on () group_left (hour) hour:whyidle_clock:one
+
+      - record: workload_hour:whyidle_gpu_computing_seconds:rate5m
+        expr: |
+          sum by (workload) (job_name:whyidle_gpu_computing_seconds:rate5m)
+          * on () group_left (hour) hour:whyidle_clock:one
+
+      # The last two lines: it has been held for the whole half hour, and its process still lives.
+      - alert: GpuHeldButIdle
+        expr: |
+          increase(whyidle_gpu_computing_seconds_total[30m])
+          / (increase(whyidle_gpu_held_seconds_total[30m])
+             - increase(whyidle_gpu_untraced_seconds_total[30m]) > 1)
+          < 0.1
+          and whyidle_gpu_held_seconds_total >= 1800
+          and time() - whyidle_last_update_timestamp_seconds < 180
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            GPU {{ $labels.device }} of {{ $labels.job_name }}, rank {{ $labels.rank }}, on
+            {{ $labels.instance }} computed {{ $value | humanizePercentage }} of the last 30 minutes.
