@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -15,7 +16,7 @@
 #include "cli/preload_path.hpp"
 #include "cli/verb.hpp"
 #include "events/text.hpp"
-#include "import/import.hpp"
+#include "import/whole_job.hpp"
 #include "recorder/options.hpp"
 #include "recorder/run_folder.hpp"
 #include "recorder/run_report.hpp"
@@ -30,22 +31,23 @@ struct RunArguments {
   std::vector<std::string> command;
 };
 
-/// A temporary file, in which the job's processes say why they recorded nothing.
-class ProblemsFile {
+/// A temporary file that the job's processes add lines to. `variable` tells them where it is.
+class Mailbox {
  public:
-  ProblemsFile() {
+  explicit Mailbox(const char* variable) {
     std::error_code ignored;
     path_ = fs::temp_directory_path(ignored) / "whyidle-XXXXXX";
     if (const int descriptor = mkstemp(path_.data()); descriptor >= 0) {
       close(descriptor);
-      setenv(kProblemsVariable, fs::absolute(path_).c_str(), 1);
+      setenv(variable, fs::absolute(path_).c_str(), 1);
     } else {
-      path_.clear();  // They print it as well.
+      path_.clear();
+      unsetenv(variable);
     }
   }
-  ProblemsFile(const ProblemsFile&) = delete;
-  ProblemsFile& operator=(const ProblemsFile&) = delete;
-  ~ProblemsFile() { unlink(path_.c_str()); }
+  Mailbox(const Mailbox&) = delete;
+  Mailbox& operator=(const Mailbox&) = delete;
+  ~Mailbox() { unlink(path_.c_str()); }
 
   [[nodiscard]] std::string first_line() const {
     std::ifstream file(path_);
@@ -99,16 +101,42 @@ std::string why_nothing_was_recorded() {
          "LD_PRELOAD does not reach: in a container, on another host, or under sudo.";
 }
 
-void report_on(Options options, const std::string& run, const std::string& problem) {
+/// Where the run has ranks that other nodes launched, the last node to finish writes its report.
+void report_on_captures(Options options, const std::string& run, std::vector<fs::path> captures,
+                        bool may_leave) {
+  // The captures have the steps and phases as the job's processes were told to name them.
+  options.step_range.clear();
+  options.phase.clear();
+  const fs::path folder = captures.back().parent_path();
+  const std::vector<std::string> own = launched_captures();
+  const auto is_foreign = [&](const std::string& name) {
+    return !own.empty() && std::ranges::count(own, name) == 0;
+  };
+  const std::vector<std::string> unfinished = RunFolder(options.output).unfinished_of(run);
+  const auto analyze = [&](std::size_t events) {
+    Progress progress(true);
+    return analyze_job(captures, options, {.timeline_limit = events}, progress);
+  };
+  if (may_leave && std::ranges::any_of(unfinished, is_foreign)) {
+    std::erase_if(captures, [&](const fs::path& path) {
+      return std::ranges::count(unfinished, path.filename().string()) > 0;
+    });
+    std::cerr << leave_run_report(folder, analyze(0).report,
+                                  "Other ranks are still recording. The last to finish writes the "
+                                  "report.");
+    return;
+  }
+  const WholeJob job = analyze(options.keep == "all" ? kKeepAllTimelineLimit : kRunTimelineLimit);
+  std::cerr << write_run_report(folder, job.report, job.ranks);
+}
+
+void report_on(const Options& options, const std::string& run, int status,
+               const std::string& problem) {
   const fs::path& output = options.output;
-  const std::vector<fs::path> captures = RunFolder(output).captures_of(run);
+  std::vector<fs::path> captures = RunFolder(output).captures_of(run);
   if (!captures.empty()) {
-    // The captures have the steps and phases as the job's processes were told to name them.
-    options.step_range.clear();
-    options.phase.clear();
-    const std::size_t events = options.keep == "all" ? kKeepAllTimelineLimit : kRunTimelineLimit;
-    const auto ranks = analyze_paths(captures, options, {.timeline_limit = events});
-    std::cerr << write_run_report(captures.back().parent_path(), ranks, options);
+    // After a failure, captures on other nodes may only look alive.
+    report_on_captures(options, run, std::move(captures), status == 0);
   } else if (!problem.empty()) {
     std::cerr << "whyidle: nothing was recorded: " << printable(problem) << '\n';
   } else if (can_write_in(output)) {  // Otherwise the job has said so, and printed its summary.
@@ -120,14 +148,15 @@ int run(const RunArguments& arguments) {
   const Options options = arguments.flags.choose();
   const std::string run_id = new_run_id();
   prepare_environment(options, run_id);
-  const ProblemsFile problems;
+  const Mailbox problems(kProblemsVariable);
+  const Mailbox captures(kCapturesVariable);
   const JobResult job = run_job(arguments.command);
   if (!job.problem.empty()) {
     std::cerr << "whyidle: " << printable(job.problem) << '\n';
   }
   try {
     if (job.started) {
-      report_on(options, run_id, problems.first_line());
+      report_on(options, joined_run().value_or(run_id), job.status, problems.first_line());
     }
   } catch (const std::exception& error) {
     // Not rethrown: the exit status is the job's, whatever becomes of the report.

@@ -1,6 +1,7 @@
 # What `whyidle run` shares with the recorder: the options, and the layout of the output folder.
-whyidle_library(run_folder options.cpp run_folder.cpp run_report.cpp window_plan.cpp)
-target_link_libraries(whyidle_run_folder PUBLIC whyidle_analysis whyidle_report)
+whyidle_library(run_folder
+  capture_name.cpp options.cpp run_folder.cpp run_report.cpp window_plan.cpp)
+target_link_libraries(whyidle_run_folder PUBLIC whyidle_capture_file whyidle_report)
 
 whyidle_library(recorder
   capture_output.cpp clock.cpp consumer.cpp feed.cpp marks.cpp message.cpp open_spans.cpp

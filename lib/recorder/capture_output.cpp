@@ -26,10 +26,10 @@ struct stat status_of(int descriptor) {
 
 }  // namespace
 
-CaptureOutput::CaptureOutput(const Options& options, std::optional<int> rank,
+CaptureOutput::CaptureOutput(const Options& options, const Recording& recording,
                              std::optional<std::string> launched)
     : folder_(std::filesystem::absolute(options.output)),
-      rank_(rank),
+      recording_(recording),
       launched_(std::move(launched)) {}
 
 void CaptureOutput::write(const std::vector<capture::Write>& writes, bool worth_keeping) {
@@ -48,7 +48,7 @@ void CaptureOutput::write(const std::vector<capture::Write>& writes, bool worth_
       held_.replace(offset, bytes.size(), bytes);
     }
     if (worth_keeping || held_.size() >= kMostHeldBytes) {
-      capture_ = folder_.create_capture(rank_, launched_);
+      capture_ = folder_.create_capture(recording_, launched_);
       inode_ = status_of(capture_->file.descriptor()).st_ino;
       write_at(0, std::exchange(held_, {}));
     }

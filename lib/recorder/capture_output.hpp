@@ -16,7 +16,8 @@ namespace whyidle {
 class CaptureOutput {
  public:
   /// `launched` is the run of `whyidle run`, if the capture is to be part of it.
-  CaptureOutput(const Options& options, std::optional<int> rank,
+  /// `recording` must outlive the output.
+  CaptureOutput(const Options& options, const Recording& recording,
                 std::optional<std::string> launched);
 
   /// Holds bytes back until `worth_keeping` has been true, so that a process that starts CUDA only
@@ -41,7 +42,7 @@ class CaptureOutput {
   void write_at(std::uint64_t offset, std::string_view bytes) const;
 
   RunFolder folder_;
-  std::optional<int> rank_;
+  const Recording& recording_;
   std::optional<std::string> launched_;
   std::optional<RunFolder::Capture> capture_;
   std::string held_;  // The file, until it is created.

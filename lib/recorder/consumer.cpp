@@ -46,7 +46,7 @@ Consumer::Consumer(const recorder::Setup& setup, Nanos start_ns)
   describe_process(recording_);
   fleet_ = FleetFile::open(options_, recording_);
   if (!setup.options.output.empty()) {
-    output_.emplace(setup.options, recording_.rank, is_whole_run_ ? launched_run() : std::nullopt);
+    output_.emplace(setup.options, recording_, is_whole_run_ ? launched_run() : std::nullopt);
     writer_.emplace(recording_, options_, bounded(setup.analysis).timeline_limit);
   }
 }
@@ -101,7 +101,6 @@ void Consumer::learn(const Recording& news) {
   recording_.watches_loader |= news.watches_loader;
   recording_.watches_checkpoints |= news.watches_checkpoints;
   recording_.partial |= news.partial;
-  recording_.overhead = news.overhead;
   for (const Warning& warning : news.warnings) {
     add_warning(recording_.warnings, warning);
   }

@@ -1,6 +1,10 @@
 #include "recorder/publish.hpp"
 
+#include <algorithm>
+#include <optional>
+#include <set>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "analysis/analyzer.hpp"
@@ -15,7 +19,9 @@
 namespace whyidle {
 namespace {
 
-RankSummary analyze_capture(const std::filesystem::path& path, std::size_t timeline_limit) {
+namespace fs = std::filesystem;
+
+RankSummary analyze_capture(const fs::path& path, std::size_t timeline_limit) {
   try {
     return summarize_capture(path, {}, {.timeline_limit = timeline_limit});
   } catch (const Error& error) {
@@ -23,20 +29,71 @@ RankSummary analyze_capture(const std::filesystem::path& path, std::size_t timel
   }
 }
 
-/// `own` stands for `own_path`, which need not be read again.
-std::vector<RankSummary> summarize_run(const std::vector<std::filesystem::path>& paths,
-                                       const std::filesystem::path& own_path,
-                                       const RankSummary& own) {
-  std::vector<RankSummary> ranks;
-  ranks.reserve(paths.size());
-  for (const std::filesystem::path& path : paths) {
-    ranks.push_back(path.filename() == own_path.filename()
-                        ? own
-                        : analyze_capture(path, kRunTimelineLimit / paths.size()));
+/// Of more ranks than this, the worst stragglers and the first are drawn.
+constexpr std::size_t kMostDrawn = 8;
+constexpr std::size_t kMostStragglersDrawn = 3;
+
+/// A process that is exiting still holds its GPU, and may be short of memory. A summary is small,
+/// but hundreds from a long run are not.
+bool is_too_much_to_merge(const std::vector<fs::path>& paths) {
+  constexpr std::uintmax_t kMostOfOneRead = std::uintmax_t{2} << 20U;
+  constexpr std::uintmax_t kMostBytes = 64 * kMostOfOneRead;
+  std::uintmax_t bytes = 0;
+  for (const fs::path& path : paths) {
+    std::error_code ignored;
+    bytes += std::min(fs::file_size(path, ignored), kMostOfOneRead);
   }
-  keep_if_shared_by_all(ranks, kUnmatchedName);
-  return ranks;
+  return bytes > kMostBytes;
 }
+
+/// The report on a run's captures, and what to draw of them.
+struct MergedRun {
+  /// `own` stands for `own_path`, which need not be read again.
+  MergedRun(const std::vector<fs::path>& paths, const fs::path& own_path, RankSummary own,
+            const Options& options)
+      : ranks(paths.size()) {
+    const bool draws_all = paths.size() <= kMostDrawn;
+    const std::size_t events = (options.keep == "all" ? kKeepAllTimelineLimit : kRunTimelineLimit) /
+                               std::min(paths.size(), kMostDrawn);
+    std::optional<std::size_t> own_place;
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+      if (paths[i].filename() == own_path.filename()) {
+        own_place = i;
+      } else {
+        ranks[i] = analyze_capture(paths[i], draws_all ? events : 0);
+      }
+    }
+    if (own_place) {
+      ranks[*own_place] = std::move(own);
+    }
+    keep_if_shared_by_all(ranks, kUnmatchedName);
+    report = merge(ranks, options);
+    for (const std::size_t i : draws_all ? std::set<std::size_t>() : choose_drawn()) {
+      if (i != own_place) {
+        ranks[i].timeline = analyze_capture(paths[i], events).timeline;
+      }
+    }
+    split_drawn_gaps(ranks);
+  }
+
+  [[nodiscard]] std::set<std::size_t> choose_drawn() const {
+    std::set<std::size_t> chosen;
+    for (const Straggler& straggler : report.stragglers) {
+      for (std::size_t i = 0; i < ranks.size() && chosen.size() < kMostStragglersDrawn; ++i) {
+        if (!ranks[i].devices.empty() && ranks[i].devices.front().rank == straggler.rank) {
+          chosen.insert(i);
+        }
+      }
+    }
+    for (std::size_t i = 0; chosen.size() < kMostDrawn - 2; ++i) {
+      chosen.insert(i);
+    }
+    return chosen;
+  }
+
+  std::vector<RankSummary> ranks;
+  Report report;
+};
 
 }  // namespace
 
@@ -60,8 +117,15 @@ void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last,
     print_error_stream("\n" + format_summary(merge(std::span(&own, 1), options)));
     return;
   }
-  print_error_stream(write_run_report(paths.back().parent_path(),
-                                      summarize_run(paths, capture->path, own), options));
+  const fs::path folder = paths.back().parent_path();
+  if (is_too_much_to_merge(paths)) {
+    print_error_stream(leave_run_report(folder, merge(std::span(&own, 1), options),
+                                        "That is this process alone: the run has too many to "
+                                        "merge while the job exits."));
+    return;
+  }
+  const MergedRun run(paths, capture->path, std::exchange(own, {}), options);
+  print_error_stream(write_run_report(folder, run.report, run.ranks));
 }
 
 void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last,
@@ -78,9 +142,16 @@ void publish_session(RankSummary& own, const CaptureOutput& output, bool is_last
     return;
   }
   try {
-    if (const auto paths = output.folder().captures_of(capture->run); !paths.empty()) {
-      const std::vector<RankSummary> ranks = summarize_run(paths, capture->path, own);
-      write_run_files(paths.back().parent_path(), merge(ranks, options), ranks);
+    const auto paths = output.folder().captures_of(capture->run);
+    if (paths.size() == 1) {  // Spares a copy of the timeline.
+      split_drawn_gaps(std::span(&own, 1));
+      write_run_files(paths.back().parent_path(), merge(std::span(&own, 1), options),
+                      std::span(&own, 1));
+    } else if (is_too_much_to_merge(paths)) {
+      warn("left it to `whyidle analyze` to merge the run's many captures");
+    } else if (!paths.empty()) {
+      const MergedRun run(paths, capture->path, own, options);
+      write_run_files(paths.back().parent_path(), run.report, run.ranks);
     }
   } catch (const Error& error) {
     warn(error.what());

@@ -8,6 +8,7 @@
 namespace whyidle {
 
 /// Prints the summary, and leaves the report to `whyidle run` if that launched the job.
+/// It may leave `own` empty.
 void publish_run(RankSummary& own, const CaptureOutput& output, bool is_last,
                  const Options& options);
 

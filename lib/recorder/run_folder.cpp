@@ -2,22 +2,25 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
-#include <set>
+#include <fstream>
+#include <map>
 #include <string_view>
+#include <thread>
 #include <utility>
 
-#include "capture_file/format.hpp"
+#include "capture_file/chunk_stream.hpp"
+#include "recorder/capture_name.hpp"
 #include "recorder/run_report.hpp"
 #include "whyidle/error.hpp"
 
@@ -29,73 +32,136 @@ namespace fs = std::filesystem;
 constexpr std::string_view kRunPrefix = "run-";
 constexpr std::string_view kEarlierFolder = "earlier";
 
-/// A capture that the recorder named: RUN_rankN_HOST-PID.whyidle, or RUN_HOST-PID.whyidle.
-struct Entry {
-  fs::path path;
-  std::string run;
-  std::string rank;  // "rankN", or empty.
-};
+/// A recorder writes at least every two seconds, and a file server may be slow to show it.
+constexpr std::chrono::seconds kLongestSilence{10};
+/// How long after a run's last write a rank that it lacks still joins it, if nothing but the look
+/// of the job says that they belong together.
+constexpr std::chrono::seconds kLatestArrival{60};
 
-std::vector<Entry> list_captures(const fs::path& folder) {
-  std::vector<Entry> entries;
-  std::error_code ignored;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
-    const std::string name = file.path().filename();
-    const std::size_t first = name.find('_');
-    const std::size_t last = name.rfind('_');
-    if (name.starts_with(kRunPrefix) && name.ends_with(capture::kExtension) &&
-        first != std::string::npos) {
-      entries.push_back({file.path(), name.substr(0, first),
-                         last > first ? name.substr(first + 1, last - first - 1) : ""});
-    }
-  }
-  return entries;
+enum class Activity : std::uint8_t { ended, recent, locked };
+
+bool was_written_within(const fs::path& path, std::chrono::seconds time) {
+  std::error_code absent;
+  return fs::last_write_time(path, absent) > fs::file_time_type::clock::now() - time;
 }
 
 /// Never ask this of a capture that this process has open: closing it again would drop the lock.
-bool is_being_written(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+Activity activity_of(const CaptureName& name) {
+  const int descriptor = open(name.path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) {
-    return false;
+    return Activity::ended;
   }
   struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
   const bool has_locks = fcntl(descriptor, F_GETLK, &lock) == 0;
   close(descriptor);
-  if (has_locks) {
-    return lock.l_type != F_UNLCK;
+  if (has_locks && lock.l_type != F_UNLCK) {
+    return Activity::locked;
   }
-  // Some cluster file systems have no locks. A recorder writes several times a second.
-  std::error_code ignored;
-  return fs::last_write_time(path, ignored) >
-         fs::file_time_type::clock::now() - std::chrono::seconds(2);
-}
-
-/// Keeps what cannot upset a file's name or the parsing of it.
-std::string plain(std::string text) {
-  std::erase_if(text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; });
-  return text;
-}
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return plain(std::string(name.data(), std::strcspn(name.data(), ".")));
+  // Some cluster file systems have no locks, and some only within each node.
+  const bool is_recent = !(has_locks && name.is_of_this_host()) &&
+                         was_written_within(name.path, kLongestSilence) &&
+                         !capture::has_trailer(name.path);
+  return is_recent ? Activity::recent : Activity::ended;
 }
 
 std::string group_suffix() {
   return fmt::format("-{}", getpgrp());
 }
 
-std::string choose_run(const std::vector<Entry>& live, const std::string& rank) {
-  for (const Entry& other : live) {
-    const bool rank_is_free = std::ranges::none_of(
-        live, [&](const Entry& entry) { return entry.run == other.run && entry.rank == rank; });
-    if (other.run.ends_with(group_suffix()) ||
-        (!rank.empty() && !other.rank.empty() && rank_is_free)) {
-      return other.run;
+/// The captures at the top of the folder, as a process that is about to add its own sees them.
+class Survey {
+ public:
+  Survey(const fs::path& folder, const CaptureName& own) : folder_(folder), own_(own) {
+    for (CaptureName& name : list_captures(folder)) {
+      runs_[name.run].push_back(std::move(name));
     }
   }
-  return new_run_id();
+
+  /// The latest run that has other ranks of this job, and lacks this one.
+  [[nodiscard]] std::optional<std::string> run_of_job() const {
+    for (auto run = runs_.rbegin(); run != runs_.rend() && !own_.job.empty(); ++run) {
+      const auto is_open_to_us = [&](const CaptureName& other) {
+        return other.job == own_.job &&
+               (own_.job.starts_with('j') || was_written_within(other.path, kLatestArrival) ||
+                activity_of(other) != Activity::ended);
+      };
+      std::error_code ignored;
+      if (!has_own_rank(run->second) && std::ranges::any_of(run->second, is_open_to_us) &&
+          !fs::exists(folder_ / kEarlierFolder / run->first, ignored)) {
+        return run->first;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// For a process that no launcher speaks for.
+  [[nodiscard]] std::optional<std::string> run_of_neighbours() const {
+    for (const auto& [run, names] : runs_) {
+      const bool lacks_rank = !own_.rank.empty() && !names.front().rank.empty() &&
+                              names.front().job == own_.job && !has_own_rank(names);
+      if ((run.ends_with(group_suffix()) || lacks_rank) && is_going(names)) {
+        return run;
+      }
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool has(const std::string& run) const { return runs_.contains(run); }
+
+  [[nodiscard]] std::vector<CaptureName> of_ended_runs() const {
+    std::vector<CaptureName> ended;
+    for (const auto& [run, names] : runs_) {
+      if (!is_going(names)) {
+        ended.insert(ended.end(), names.begin(), names.end());
+      }
+    }
+    return ended;
+  }
+
+ private:
+  [[nodiscard]] bool has_own_rank(const std::vector<CaptureName>& names) const {
+    return std::ranges::count(names, own_.rank, &CaptureName::rank) > 0;
+  }
+
+  [[nodiscard]] bool is_going(const std::vector<CaptureName>& names) const {
+    // A job that is restarted at once has left captures on other nodes that only look alive.
+    const bool is_restarted =
+        !own_.job.empty() && std::ranges::any_of(names, [&](const auto& name) {
+          return name.job == own_.job && name.rank == own_.rank &&
+                 activity_of(name) == Activity::ended;
+        });
+    return std::ranges::any_of(names, [&](const CaptureName& name) {
+      return activity_of(name) >= (is_restarted ? Activity::locked : Activity::recent);
+    });
+  }
+
+  const fs::path& folder_;
+  const CaptureName& own_;
+  std::map<std::string, std::vector<CaptureName>> runs_;
+};
+
+/// Whether other nodes may have ranks of this job.
+bool may_span_nodes(const Recording& recording) {
+  const char* local_size = std::getenv("LOCAL_WORLD_SIZE");
+  return local_size == nullptr || local_size != std::to_string(recording.world_size.value_or(0));
+}
+
+std::optional<std::string> run_to_join(const Survey& survey, const Recording& recording,
+                                       const std::optional<std::string>& launched) {
+  if (!launched) {
+    const auto run = survey.run_of_job();
+    return run ? run : survey.run_of_neighbours();
+  }
+  if (auto run = joined_run()) {
+    return run;
+  }
+  if (survey.has(*launched)) {
+    return launched;
+  }
+  // The launcher must be able to learn where the capture went, which under srun it cannot.
+  const char* list = std::getenv(kCapturesVariable);
+  const bool can_tell = list != nullptr && access(list, W_OK) == 0;
+  return can_tell && may_span_nodes(recording) ? survey.run_of_job() : std::nullopt;
 }
 
 /// A failure leaves the file where it was, which loses nothing.
@@ -105,14 +171,11 @@ void move_into(const fs::path& file, const fs::path& folder) {
   fs::rename(file, folder / file.filename(), ignored);
 }
 
-void set_finished_runs_aside(const fs::path& folder, const std::vector<Entry>& entries,
-                             const std::set<std::string>& going) {
+void set_aside(const fs::path& folder, const std::vector<CaptureName>& names) {
   std::string latest;
-  for (const Entry& entry : entries) {
-    if (!going.contains(entry.run)) {
-      move_into(entry.path, folder / kEarlierFolder / entry.run);
-      latest = std::max(latest, entry.run);
-    }
+  for (const CaptureName& name : names) {
+    move_into(name.path, folder / kEarlierFolder / name.run);
+    latest = std::max(latest, name.run);
   }
   if (!latest.empty()) {
     move_into(folder / kReportFile, folder / kEarlierFolder / latest);
@@ -121,28 +184,69 @@ void set_finished_runs_aside(const fs::path& folder, const std::vector<Entry>& e
   }
 }
 
-/// Held while a process joins or leaves, so that exactly one is first and one is last.
-LockedFile lock_folder(const fs::path& folder) {
-  try {
-    return {folder / ".lock", O_WRONLY | O_CREAT};
-  } catch (const Error&) {
-    return {};  // Another user's lock file must not keep us from recording.
+/// Held while a process starts a run or leaves one, so that one is first and one is last. It is a
+/// folder, which every file system makes atomically. A process that cannot get it soon goes on
+/// without: at worst, ranks then differ in their run's id, or two write the same report.
+class Turn {
+ public:
+  explicit Turn(const fs::path& folder) : path_(folder / ".turn") {
+    constexpr std::chrono::milliseconds kPause{5};
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    while (!(is_held_ = mkdir(path_.c_str(), 0777) == 0) && errno == EEXIST) {
+      if (std::chrono::steady_clock::now() >= deadline) {
+        is_held_ = !was_written_within(path_, kLongestSilence);  // Its holder was killed.
+        return;
+      }
+      std::this_thread::sleep_for(kPause);
+    }
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (is_held_) {
+      rmdir(path_.c_str());
+    }
+  }
+
+ private:
+  fs::path path_;
+  bool is_held_ = false;
+};
+
+void append_line(const char* variable, std::string_view text) noexcept {
+  const char* path = std::getenv(variable);
+  const int descriptor = path != nullptr ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+  if (descriptor >= 0) {
+    char newline = '\n';
+    const std::array line{iovec{const_cast<char*>(text.data()), text.size()}, iovec{&newline, 1}};
+    // The launcher can do without.
+    [[maybe_unused]] const ssize_t written = writev(descriptor, line.data(), line.size());
+    close(descriptor);
   }
 }
 
 }  // namespace
 
 void tell_launcher(std::string_view problem) noexcept {
-  const char* path = std::getenv(kProblemsVariable);
-  const int descriptor = path != nullptr ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-  if (descriptor >= 0) {
-    char newline = '\n';
-    const std::array line{iovec{const_cast<char*>(problem.data()), problem.size()},
-                          iovec{&newline, 1}};
-    // The problem has been printed too.
-    [[maybe_unused]] const ssize_t written = writev(descriptor, line.data(), line.size());
-    close(descriptor);
+  append_line(kProblemsVariable, problem);
+}
+
+std::vector<std::string> launched_captures() {
+  const char* path = std::getenv(kCapturesVariable);
+  std::ifstream file(path != nullptr ? path : "");
+  std::vector<std::string> names;
+  for (std::string name; std::getline(file, name);) {
+    names.push_back(name);
   }
+  return names;
+}
+
+std::optional<std::string> joined_run() {
+  const std::vector<std::string> names = launched_captures();
+  if (names.empty() || !names.front().starts_with(kRunPrefix)) {
+    return std::nullopt;
+  }
+  return plain_name(names.front().substr(0, names.front().find('_')));
 }
 
 std::string new_run_id() {
@@ -160,7 +264,7 @@ std::optional<std::string> launched_run() {
   if (run == nullptr || !std::string_view(run).starts_with(kRunPrefix)) {
     return std::nullopt;
   }
-  return plain(run);
+  return plain_name(run);
 }
 
 LockedFile::LockedFile(const fs::path& path, int flags)
@@ -169,7 +273,7 @@ LockedFile::LockedFile(const fs::path& path, int flags)
     throw Error(ErrorCode::io, std::strerror(errno));
   }
   const struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
-  fcntl(descriptor_, F_SETLKW, &lock);  // Where there are no locks, go on without.
+  fcntl(descriptor_, F_SETLK, &lock);  // Where there are no locks, go on without.
 }
 
 LockedFile::LockedFile(LockedFile&& other) noexcept
@@ -187,51 +291,61 @@ LockedFile::~LockedFile() {
   }
 }
 
-RunFolder::Capture RunFolder::create_capture(std::optional<int> rank,
+RunFolder::Capture RunFolder::create_capture(const Recording& recording,
                                              const std::optional<std::string>& launched) const {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) {
     throw Error(ErrorCode::io, error.message());
   }
-  const LockedFile lock = lock_folder(path_);
-  const std::vector<Entry> entries = list_captures(path_);
-  std::vector<Entry> live;
-  std::set<std::string> going;
-  for (const Entry& entry : entries) {
-    if (is_being_written(entry.path)) {
-      live.push_back(entry);
-      going.insert(entry.run);
+  CaptureName own = CaptureName::own(recording);
+  std::optional<Turn> turn;
+  std::optional<std::string> run = run_to_join(Survey(path_, own), recording, launched);
+  if (!run) {
+    turn.emplace(path_);
+    const Survey survey(path_, own);
+    run = run_to_join(survey, recording, launched);
+    if (!run) {
+      set_aside(path_, survey.of_ended_runs());
     }
   }
-  const std::string rank_name = rank ? fmt::format("rank{}", *rank) : "";
-  const std::string run = launched ? *launched : choose_run(live, rank_name);
-  going.insert(run);
-  set_finished_runs_aside(path_, entries, going);
-
-  // The same name comes up again when containers share a process id, or a process records twice.
-  const std::string stem =
-      fmt::format("{}_{}{}{}-{}", run, rank_name, rank ? "_" : "", host_name(), getpid());
-  fs::path path = path_ / fmt::format("{}{}", stem, capture::kExtension);
-  for (int copy = 2; fs::exists(path, error); ++copy) {
-    path = path_ / fmt::format("{}-{}{}", stem, copy, capture::kExtension);
+  own.run = run ? *run : launched.value_or(new_run_id());
+  own.place_in(path_);
+  Capture capture{own.run, own.path, LockedFile(own.path, O_WRONLY | O_CREAT | O_EXCL)};
+  if (launched) {
+    append_line(kCapturesVariable, own.path.filename().string());
   }
-  return {run, path, LockedFile(path, O_WRONLY | O_CREAT | O_EXCL)};
+  return capture;
 }
 
 bool RunFolder::close_capture(Capture& capture) const {
-  const LockedFile lock = lock_folder(path_);
+  if (launched_run() == capture.run) {  // Then no process of the job writes the report.
+    capture.file = {};
+    return false;
+  }
+  const Turn turn(path_);
   capture.file = {};
-  return std::ranges::none_of(list_captures(path_), [&](const Entry& entry) {
-    return entry.run == capture.run && entry.path != capture.path && is_being_written(entry.path);
+  return std::ranges::none_of(list_captures(path_), [&](const CaptureName& name) {
+    return name.run == capture.run && name.path != capture.path &&
+           activity_of(name) != Activity::ended;
   });
+}
+
+std::vector<std::string> RunFolder::unfinished_of(const std::string& run) const {
+  std::vector<std::string> names;
+  for (const CaptureName& name : list_captures(path_)) {
+    if (name.run == run && activity_of(name) != Activity::ended) {
+      names.push_back(name.path.filename());
+    }
+  }
+  return names;
 }
 
 std::vector<fs::path> RunFolder::captures_of(const std::string& run) const {
   std::vector<fs::path> paths;
   // A run that starts just as this one ends may already have set it aside.
   for (const fs::path& folder : {path_, path_ / kEarlierFolder / run}) {
-    for (const Entry& entry : list_captures(folder)) {
+    for (const CaptureName& entry : list_captures(folder)) {
       if (entry.run == run) {
         paths.push_back(entry.path);
       }

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "events/recording.hpp"
+
 namespace whyidle {
 
 /// Set by `whyidle run`: the run that the job's processes belong to, and that it will report on.
@@ -16,6 +18,15 @@ inline constexpr const char* kProblemsVariable = "WHYIDLE_RUN_PROBLEMS";
 
 /// Adds a line to that file, if there is one.
 void tell_launcher(std::string_view problem) noexcept;
+
+/// Set by `whyidle run`: a file in which the job's processes list the names of their captures.
+inline constexpr const char* kCapturesVariable = "WHYIDLE_RUN_CAPTURES";
+
+/// The names in that file, if there is one.
+std::vector<std::string> launched_captures();
+
+/// The run that the first of them belongs to. That is another node's if its ranks came first.
+std::optional<std::string> joined_run();
 
 /// An id for a run that starts now.
 std::string new_run_id();
@@ -28,7 +39,7 @@ std::optional<std::string> launched_run();
 class LockedFile {
  public:
   LockedFile() = default;
-  /// Opens with `flags` and waits for the lock. Throws Error.
+  /// Opens with `flags`. Throws Error.
   LockedFile(const std::filesystem::path& path, int flags);
   LockedFile(LockedFile&& other) noexcept;
   LockedFile& operator=(LockedFile&& other) noexcept;
@@ -41,8 +52,9 @@ class LockedFile {
   int descriptor_ = -1;
 };
 
-/// The output folder, which processes and successive runs share. A capture's name begins with its
-/// run's id. The latest run lies at the top, and each one before it in earlier/RUN.
+/// The output folder, which processes, nodes and successive runs share. A capture's name begins
+/// with its run's id. The latest run lies at the top, and each one before it in earlier/RUN. No
+/// process waits for another for more than a second.
 class RunFolder {
  public:
   struct Capture {
@@ -56,13 +68,17 @@ class RunFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
   /// Creates the folder and this process's capture, and sets finished runs aside. Throws Error.
-  /// Unless `launched` names the run, a process joins a run that is still going if it is in the
-  /// same process group or is another rank; otherwise it starts its own.
-  [[nodiscard]] Capture create_capture(std::optional<int> rank,
+  /// A rank joins the run of its job's other ranks. Failing that, a process joins the run that
+  /// `launched` names, or one that is still going in its process group, or starts its own.
+  [[nodiscard]] Capture create_capture(const Recording& recording,
                                        const std::optional<std::string>& launched) const;
 
   /// Closes the capture. True if no other process of its run is still recording.
   bool close_capture(Capture& capture) const;
+
+  /// The names of the run's captures that are still being written. Never ask this while this
+  /// process has one of them open.
+  [[nodiscard]] std::vector<std::string> unfinished_of(const std::string& run) const;
 
   /// The run's captures, by name.
   [[nodiscard]] std::vector<std::filesystem::path> captures_of(const std::string& run) const;

@@ -44,9 +44,8 @@ void write_run_files(const std::filesystem::path& folder, const Report& report,
   write_output(folder / kPageFile, [&](std::ostream& out) { write_html(out, report, ranks); });
 }
 
-std::string write_run_report(const std::filesystem::path& folder,
-                             std::span<const RankSummary> ranks, const Options& options) {
-  const Report report = merge(ranks, options);
+std::string write_run_report(const std::filesystem::path& folder, const Report& report,
+                             std::span<const RankSummary> ranks) {
   const std::string summary = "\n" + format_summary(report) + "\n";
   try {
     write_run_files(folder, report, ranks);
@@ -58,6 +57,12 @@ std::string write_run_report(const std::filesystem::path& folder,
       "Again:     whyidle analyze {}\n",
       summary, (folder / kPageFile).string(), (folder / kReportFile).string(),
       (folder / kTraceFile).string(), shell_word(folder.string()));
+}
+
+std::string leave_run_report(const std::filesystem::path& folder, const Report& report,
+                             std::string_view why) {
+  return fmt::format("\n{}\n{}\nAll ranks: whyidle analyze {}\n", format_summary(report), why,
+                     shell_word(folder.string()));
 }
 
 }  // namespace whyidle

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "analysis/rank_summary.hpp"
-#include "whyidle/options.hpp"
 
 namespace whyidle {
 
@@ -26,7 +25,11 @@ void write_run_files(const std::filesystem::path& folder, const Report& report,
 
 /// The same for the user of a terminal. Returns the text for standard error:
 /// the summary, then where the files are or why they could not be written.
-std::string write_run_report(const std::filesystem::path& folder,
-                             std::span<const RankSummary> ranks, const Options& options);
+std::string write_run_report(const std::filesystem::path& folder, const Report& report,
+                             std::span<const RankSummary> ranks);
+
+/// The text for a `report` on only some of the run's ranks, which is written nowhere.
+std::string leave_run_report(const std::filesystem::path& folder, const Report& report,
+                             std::string_view why);
 
 }  // namespace whyidle

@@ -1,5 +1,6 @@
 """`whyidle run`, and processes and runs that share an output folder."""
 
+import os
 import shutil
 import time
 
@@ -10,11 +11,11 @@ def step_counts(report):
     return {device["rank"]: len(device["steps"]) for device in report["devices"]}
 
 
-def start_waiting_job(bench, kernels, **variables):
+def start_waiting_job(bench, kernels, way="preload", **variables):
     """Starts a job that waits for finish(), and returns once it has its capture."""
     captures = len(list(bench.output.glob("*.whyidle")))
     command = bench.python("driver_job.py", "return", kernels)
-    job = bench.start(bench.profiled("preload", command), **variables)
+    job = bench.start(bench.profiled(way, command), **variables)
     for _ in range(600):
         if len(list(bench.output.glob("*.whyidle"))) > captures:
             return job
@@ -39,6 +40,57 @@ def test_under_preload_the_last_rank_to_finish_reports_on_all(bench):
     first, last = (bench.finish(job) for job in jobs)
     assert first.stderr == ""
     assert compute_by_rank(last) == {0: 10 * 20_000, 1: 11 * 20_000}
+
+
+def runs_in(folder):
+    return {capture.name.split("_")[0] for capture in folder.glob("*.whyidle")}
+
+
+def test_with_run_on_each_node_the_last_to_finish_reports_on_all(bench):
+    jobs = [start_waiting_job(bench, 10 + n, "run", RANK=n, WORLD_SIZE=2) for n in range(2)]
+    first = bench.finish(jobs[0])
+    assert "Other ranks are still recording" in first.stderr
+    assert not (bench.output / "report.json").exists()
+    assert compute_by_rank(bench.finish(jobs[1])) == {0: 10 * 20_000, 1: 11 * 20_000}
+    assert len(runs_in(bench.output)) == 1
+
+
+@pytest.mark.parametrize("way", ["run", "preload"])
+def test_ranks_that_do_not_overlap_stay_together_and_the_next_run_apart(bench, way):
+    for job, steps in [(71, 3), (71, 4), (72, 5)]:
+        for rank in (1, 0):
+            slurm = {"SLURM_JOB_ID": job, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 2}
+            outcome = bench.profile(way, [bench.demo, steps, 0], SLURM_PROCID=rank, **slurm)
+        assert step_counts(outcome.report) == {0: steps, 1: steps}
+        assert bench.analyze(bench.output) == outcome.report
+    earlier = sorted((bench.output / "earlier").iterdir())
+    assert [step_counts(bench.analyze(run)) for run in earlier] == [{0: 3, 1: 3}, {0: 4, 1: 4}]
+
+
+def test_a_capture_whose_lock_does_not_reach_this_node_counts_as_alive_while_it_is_fresh(bench):
+    """Another node's capture is made by killing a job, and changing the host in its name."""
+    job = start_waiting_job(bench, 10)
+    job.kill()
+    (capture,) = bench.finish(job).captures
+    foreign = capture.rename(capture.with_name(capture.name.split("_")[0] + "_far-1.whyidle"))
+    os.utime(foreign, (time.time() + 600,) * 2)
+    bench.profile("preload", [bench.demo, 3, 0])
+    assert foreign.exists()
+    os.utime(foreign, (time.time() - 600,) * 2)
+    assert len(bench.profile("preload", [bench.demo, 3, 0]).captures) == 1
+
+
+def test_no_process_waits_for_one_that_hangs_in_its_turn(bench):
+    (bench.output / ".turn").mkdir(parents=True)
+    os.utime(bench.output / ".turn", (time.time() + 600,) * 2)
+    assert step_counts(bench.profile("preload", [bench.demo, 3, 0]).report) == {0: 3}
+
+
+def test_of_many_ranks_all_are_reported_and_a_few_are_drawn(bench):
+    for rank in range(10):
+        outcome = bench.profile("preload", [bench.demo, 2, 0], RANK=rank, WORLD_SIZE=10)
+    assert step_counts(outcome.report) == dict.fromkeys(range(10), 2)
+    assert 6 <= len({event["pid"] for event in outcome.slices("layer")}) <= 7
 
 
 def test_two_jobs_at_once_do_not_share_a_report(bench):

@@ -1,0 +1,84 @@
+#include "recorder/capture_name.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <cctype>
+#include <cstdlib>
+#include <cstring>
+
+#include "capture_file/format.hpp"
+
+namespace whyidle {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string host_prefix() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return plain_name(std::string(name.data(), std::strcspn(name.data(), "."))) + "-";
+}
+
+std::string job_of(const Recording& recording) {
+  if (!recording.rank || recording.world_size.value_or(1) < 2) {
+    return "";
+  }
+  // MASTER_ADDR would not do: nodes may spell it differently.
+  const char* port = std::getenv("MASTER_PORT");
+  const std::string facts = fmt::format("{} {} {}", recording.world_size.value_or(1), recording.run,
+                                        recording.run.empty() && port != nullptr ? port : "");
+  return fmt::format("{}{:08x}", recording.run.empty() ? 'w' : 'j', capture::crc32(facts));
+}
+
+}  // namespace
+
+CaptureName CaptureName::own(const Recording& recording) {
+  return {.rank = recording.rank ? fmt::format("rank{}", *recording.rank) : "",
+          .process = host_prefix() + std::to_string(getpid()),
+          .job = job_of(recording)};
+}
+
+void CaptureName::place_in(const fs::path& folder) {
+  const std::string stem = fmt::format("{}_{}{}{}", run, rank, rank.empty() ? "" : "_", process);
+  const std::string ending =
+      fmt::format("{}{}{}", job.empty() ? "" : ".", job, capture::kExtension);
+  path = folder / (stem + ending);
+  // The same name comes up again when containers share a process id, or a process records twice.
+  std::error_code ignored;
+  for (int copy = 2; fs::exists(path, ignored); ++copy) {
+    path = folder / fmt::format("{}-{}{}", stem, copy, ending);
+  }
+}
+
+bool CaptureName::is_of_this_host() const {
+  return process.starts_with(host_prefix());
+}
+
+std::vector<CaptureName> list_captures(const fs::path& folder) {
+  std::vector<CaptureName> names;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; !error && file != end;
+       file.increment(error)) {
+    const std::string stem = file->path().stem();
+    const std::size_t first = stem.find('_');
+    const std::size_t last = stem.rfind('_');
+    if (stem.starts_with("run-") && file->path().extension() == capture::kExtension &&
+        first != std::string::npos) {
+      const std::size_t dot = stem.find('.', last);
+      names.push_back({file->path(), stem.substr(0, first),
+                       last > first ? stem.substr(first + 1, last - first - 1) : "",
+                       stem.substr(last + 1, dot - last - 1),
+                       dot != std::string::npos ? stem.substr(dot + 1) : ""});
+    }
+  }
+  return names;
+}
+
+std::string plain_name(std::string text) {
+  std::erase_if(text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; });
+  return text;
+}
+
+}  // namespace whyidle
