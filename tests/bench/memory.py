@@ -1,0 +1,102 @@
+"""How much memory and disk whyidle takes in a long run, on the simulated device.
+
+./dev bench memory [SHAPE...]
+
+A shape is one of long_job's, or "pytorch".
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from long_runs import LongJob
+
+MOST_ADDED_MIB = 64
+MOST_GROWTH = 0.05
+FEW, MANY = 100_000, 1_000_000
+SHAPES = ("marked", "named", "synced", "endless", "threads", "pytorch")
+PYTORCH_STEPS = 3000
+BUILD = Path(os.environ["WHYIDLE_BUILD_DIR"])
+
+
+def mib_of(files):
+    return sum(file.stat().st_size for file in files) / 2**20
+
+
+def measure(shape):
+    """Prints a row of the table, and returns whether the targets hold."""
+    with LongJob(BUILD, None, shape, FEW, 2) as job:
+        plain_mib = job.finish().peak_mib
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with LongJob(BUILD, folder, shape, FEW, 2) as job:
+            few = job.finish()
+        with LongJob(BUILD, folder, shape, MANY, 2) as job:
+            many = job.finish()
+        warnings = ", ".join(each["code"] for each in job.analyze()["warnings"])
+        growth = many.peak_mib / few.peak_mib - 1
+        print(
+            f"| {shape} | {plain_mib:.0f} | {few.peak_mib:.1f} | {many.peak_mib:.1f} | "
+            f"{growth:+.1%} | {mib_of(folder.glob('*.whyidle')):.0f} | "
+            f"{mib_of([folder / 'trace.json']):.0f} | {many.stop_seconds:.1f} | {warnings} |",
+            flush=True,
+        )
+    return max(few.peak_mib, many.peak_mib) - plain_mib <= MOST_ADDED_MIB and growth < MOST_GROWTH
+
+
+def pytorch_peak_mib(*launcher):
+    loop = f"""
+from overhead_job import make_step
+step = make_step()
+for _ in range({PYTORCH_STEPS}):
+    step()
+"""
+    variables = {name: text for name, text in os.environ.items() if not name.startswith("WHYIDLE_")}
+    variables |= {"WHYIDLE_BUILD_DIR": str(BUILD), "SIMGPU_KERNEL_US": "2", "OMP_NUM_THREADS": "1"}
+    variables["PYTHONPATH"] = f"{BUILD / 'python'}:{Path(__file__).parent}"
+    command = [BUILD / "bin" / "simgpu", *launcher, sys.executable, "-c", loop]
+    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as job:
+        stderr = job.stderr.read()
+        _, status, usage = os.wait4(job.pid, 0)
+    if status != 0 or bool(launcher) != ("report.json" in stderr):
+        sys.exit(stderr)
+    return usage.ru_maxrss / 1024
+
+
+def measure_pytorch():
+    plain_mib = pytorch_peak_mib()
+    with tempfile.TemporaryDirectory() as folder:
+        preload = f"LD_PRELOAD={BUILD}/lib/libwhyidle_preload.so"
+        ours_mib = pytorch_peak_mib("env", preload, f"WHYIDLE_OUTPUT={folder}")
+        capture_mib = mib_of(Path(folder).glob("*.whyidle"))
+    print(
+        f"\n{PYTORCH_STEPS} steps of the launch-bound PyTorch loop: {plain_mib:.0f} MiB unprofiled, "
+        f"{ours_mib:.0f} MiB profiled ({ours_mib - plain_mib:+.0f}), a capture of "
+        f"{capture_mib:.1f} MiB"
+    )
+    return ours_mib - plain_mib <= MOST_ADDED_MIB
+
+
+def main(shapes):
+    if unknown := set(shapes) - set(SHAPES):
+        sys.exit(f"there is no shape {unknown.pop()}. The shapes are {', '.join(SHAPES)}")
+    print(
+        f"| job | unprofiled, MiB | {FEW:,} steps | {MANY:,} steps | growth | capture, MiB | "
+        "trace.json, MiB | stop, s | warnings |\n|---|---|---|---|---|---|---|---|---|"
+    )
+    results = [measure(shape) for shape in shapes if shape != "pytorch"]
+    results += [measure_pytorch()] if "pytorch" in shapes else []
+    print(
+        f"\n{'ok' if all(results) else 'MISSED'}: at most {MOST_ADDED_MIB} MiB added, and under "
+        f"{MOST_GROWTH:.0%} of growth\nPeak resident memory on the simulated device, with the "
+        "buffers lent to CUPTI and the writing of the reports. The real CUPTI's own is not in it."
+    )
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:] or SHAPES))
