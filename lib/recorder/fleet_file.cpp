@@ -82,8 +82,7 @@ std::unique_ptr<FleetFile> FleetFile::open(const Options& options, const Recordi
 }
 
 FleetFile::FleetFile(const Options& options, const Recording& recording, const std::string& process)
-    : recording_(recording),
-      path_(made_absolute(options.prometheus) / fmt::format("{}{}.prom", kPrefix, process)),
+    : path_(made_absolute(options.prometheus) / fmt::format("{}{}.prom", kPrefix, process)),
       counters_({.job_name = options.job.empty() ? default_job_name() : options.job,
                  .workload = options.workload.empty() ? "unspecified" : options.workload,
                  .rank = recording.rank.value_or(0),
@@ -95,14 +94,11 @@ FleetFile::~FleetFile() {
 }
 
 bool FleetFile::is_due() const {
-  return !recording_.device_names.empty() && now_ns() >= next_write_ns_;
+  return !counters_.empty() && now_ns() >= next_write_ns_;
 }
 
 void FleetFile::write(const RankSummary& summary) {
   const Nanos time_ns = now_ns();
-  for (const auto& [device, name] : recording_.device_names) {
-    counters_.hold(device, time_ns);
-  }
   counters_.update(summary, time_ns);
   if (counters_.empty()) {
     return;

@@ -14,7 +14,7 @@ namespace whyidle {
 class FleetFile {
  public:
   /// Null if the options name no folder, or if another recording of this process keeps a file: the
-  /// GPU's time would count twice. `recording` must outlive it.
+  /// GPU's time would count twice.
   static std::unique_ptr<FleetFile> open(const Options& options, const Recording& recording);
 
   FleetFile(const FleetFile&) = delete;
@@ -31,7 +31,6 @@ class FleetFile {
  private:
   FleetFile(const Options& options, const Recording& recording, const std::string& process);
 
-  const Recording& recording_;
   std::filesystem::path path_;
   FleetCounters counters_;
   Nanos next_write_ns_ = kDawn;

@@ -51,12 +51,10 @@ void approach(std::span<Nanos> counters_ns, std::span<const Nanos> targets_ns) {
 FleetCounters::FleetCounters(FleetLabels labels, double price_per_hour)
     : labels_(std::move(labels)), price_per_hour_(price_per_hour) {}
 
-void FleetCounters::hold(int device, Nanos now_ns) {
-  devices_.try_emplace(device, Device{.since_ns = now_ns});
-}
-
 void FleetCounters::take(const Event& event) {
-  if (event.kind == EventKind::pause) {
+  if (is_operation(event.kind) && event.kind != EventKind::untimed) {
+    devices_.try_emplace(event.device, Device{.since_ns = event.start_ns});
+  } else if (event.kind == EventKind::pause) {
     paused_ = {paused_ ? paused_->from_ns : event.start_ns, kNever};
   } else if (event.kind == EventKind::resume && paused_) {
     paused_->to_ns = event.start_ns;
@@ -143,7 +141,8 @@ std::string FleetCounters::format(std::int64_t unix_seconds) const {
     samples("gpu_lost_seconds_total", fmt::format(",cause=\"{}\"", name_of(cause)),
             part(static_cast<std::size_t>(cause)));
   }
-  metric("steps_total", "Steps, traced or not.", [](const Device& device) { return device.steps; });
+  metric("steps_total", "Steps, up to the last traced one.",
+         [](const Device& device) { return device.steps; });
   if (price_per_hour_ > 0) {
     // The linter of Prometheus's names wants seconds.
     metric("gpu_price_per_second", "What the GPU costs.",

@@ -26,9 +26,8 @@ class FleetCounters {
   /// A price of 0 is "not given".
   FleetCounters(FleetLabels labels, double price_per_hour);
 
-  /// The device is held from the first such call on.
-  void hold(int device, Nanos now_ns);
-  /// Takes a `pause` or a `resume`, and ignores other events.
+  /// Learns of pauses, and of devices: one is held from its first operation on. A launcher that
+  /// only looks at its devices holds none.
   void take(const Event& event);
   void update(const RankSummary& summary, Nanos now_ns);
 

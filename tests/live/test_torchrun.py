@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import sys
 
 import pytest
@@ -61,7 +62,9 @@ def blamed(report):
 
 
 def test_torchrun_ends_with_one_report_that_names_the_slow_loader(bench, late):
-    outcome = bench.profile("run", torchrun(bench, "ddp_job.py", late), SIMGPU_DEVICES=RANKS)
+    outcome = bench.profile(
+        "run", torchrun(bench, "ddp_job.py", late), SIMGPU_DEVICES=RANKS, WHYIDLE_PROMETHEUS="fleet"
+    )
     report = outcome.report
     check_report(report)
     assert len(outcome.captures) == len(report["devices"]) == RANKS
@@ -69,6 +72,11 @@ def test_torchrun_ends_with_one_report_that_names_the_slow_loader(bench, late):
     assert f"rank {late}" in report["verdict"]["text"].lower()
     assert outcome.stderr.count("Again:") == 1
     assert not report["partial"]
+    held = re.findall(
+        r'held.*job_name="(.*?)".*rank="(\d)".*device="(\d)"',
+        "".join(file.read_text() for file in bench.folder.glob("fleet/*")),
+    )
+    assert sorted(held) == [("ddp_job.py", str(rank), str(rank)) for rank in range(RANKS)]
 
     events = load_chrome_trace(outcome.output / "trace.json")
     check_chrome_trace(events)

@@ -75,7 +75,7 @@ TEST_CASE_METHOD(Fleet, "Pauses and lost records are untraced, and what follows 
 }
 
 TEST_CASE_METHOD(Fleet, "A device without work is held, unless another has the work") {
-  counters.hold(3, 0);
+  counters.take({.device = 3, .kind = EventKind::memset});
   update(5);
   CHECK(value("gpu_held", R"(device="3")") == 5);
   add_step(0, 5, 1, Reason::fetch, 0);
@@ -84,7 +84,7 @@ TEST_CASE_METHOD(Fleet, "A device without work is held, unless another has the w
 }
 
 TEST_CASE_METHOD(Fleet, "A label stays text") {
-  counters.hold(0, 0);
+  counters.take({.kind = EventKind::kernel});
   CHECK(counters.format(0).find("{job_name=\"a\\\"b\\\\c\\nd\uFFFD\",") != std::string::npos);
 }
 
