@@ -48,8 +48,8 @@ void fold_by_remedy(Breakdown& time) {
   };
   fold(Reason::launch_latency, Reason::dispatch);
   const Reason copies =
-      std::ranges::max({Reason::h2d_pageable, Reason::h2d_pinned, Reason::d2h, Reason::peer}, {},
-                       [&](Reason reason) { return time.gap_ns(reason); });
+      std::max({Reason::h2d_pageable, Reason::h2d_pinned, Reason::d2h, Reason::peer},
+               [&](Reason a, Reason b) { return time.gap_ns(a) < time.gap_ns(b); });
   if (time.gap_ns(copies) > 0) {
     fold(Reason::staging, copies);
   }

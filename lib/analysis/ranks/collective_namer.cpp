@@ -92,11 +92,11 @@ void CollectiveNamer::take_launch(const Item& item) {
   if (!thread.pending.empty()) {
     // A kernel serves one communicator. An earlier one may have had a single member, and no kernel.
     const std::string communicator = thread.pending.back().channel.communicator;
-    const auto others = std::ranges::stable_partition(thread.pending, [&](const auto& call) {
-      return call.channel.communicator == communicator;
-    });
-    const std::vector<CollectiveName> calls(thread.pending.begin(), others.begin());
-    thread.pending.erase(thread.pending.begin(), others.begin());
+    const auto others = std::stable_partition(
+        thread.pending.begin(), thread.pending.end(),
+        [&](const auto& call) { return call.channel.communicator == communicator; });
+    const std::vector<CollectiveName> calls(thread.pending.begin(), others);
+    thread.pending.erase(thread.pending.begin(), others);
     thread.last = name_of_group(calls);
     // A thread that drives several devices calls once for each, and notes do not say for which.
     thread.last->bytes = has_several_devices_ && calls.size() > 1 ? 0 : thread.last->bytes;
