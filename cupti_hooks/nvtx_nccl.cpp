@@ -135,7 +135,8 @@ Membership checked(std::optional<int> size, std::optional<int> member) {
   if (!size || *size < 1) {
     return {0, -1};
   }
-  return {*size, member >= 0 && member < size ? *member : -1};
+  const int number = member.value_or(-1);
+  return {*size, number >= 0 && number < *size ? number : -1};
 }
 
 bool makes_one_member(std::uint64_t schema) {
@@ -203,7 +204,7 @@ void on_push(std::string_view name, const Payload* payload) noexcept {
   } else if (marks::enabled()) {
     try {
       note(*call, *payload);
-    } catch (const std::bad_alloc&) {
+    } catch (...) {
       return;  // Its kernel goes without a note.
     }
   }

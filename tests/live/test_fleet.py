@@ -1,4 +1,4 @@
-"""The counters for Prometheus, its rules and the dashboard, checked by Prometheus's own programs."""
+"""The counters, the rules and the dashboard, checked by Prometheus's own programs."""
 
 import json
 import os
@@ -131,7 +131,7 @@ def test_a_folder_that_cannot_be_written_costs_one_warning(bench):
 
 
 def series_of(job, workload="training", price=None, minutes=120, lost=None, **shares):
-    """A GPU whose time goes in these shares for so many minutes. Then its file no longer changes."""
+    """A GPU whose time goes in these shares for so many minutes. Then its job has ended."""
 
     def series(name, share, more=""):
         labels = f'job_name="{job}",workload="{workload}",rank="0",device="0",instance="n1"{more}'
