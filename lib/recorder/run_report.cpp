@@ -2,10 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <vector>
-
-#include "analysis/merge.hpp"
 #include "report/chrome_trace.hpp"
 #include "report/html.hpp"
 #include "report/json.hpp"
@@ -32,12 +28,6 @@ std::string shell_word(const std::string& path) {
 
 void write_run_files(const std::filesystem::path& folder, const Report& report,
                      std::span<const RankSummary> ranks) {
-  std::vector<RankSummary> split;
-  if (std::ranges::any_of(report.collectives, &CollectiveGroup::matched)) {
-    split.assign(ranks.begin(), ranks.end());
-    split_drawn_gaps(split);
-    ranks = split;
-  }
   write_output(folder / kReportFile, [&](std::ostream& out) { write_json(out, report); });
   write_output(folder / kTraceFile,
                [&](std::ostream& out) { write_chrome_trace(out, report, ranks); });

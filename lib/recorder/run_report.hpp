@@ -20,6 +20,7 @@ inline constexpr std::size_t kRunTimelineLimit = 200'000;
 inline constexpr std::size_t kKeepAllTimelineLimit = 600'000;
 
 /// Writes a finished run's report and trace into `folder`. Throws Error.
+/// Call split_drawn_gaps() on `ranks` first.
 void write_run_files(const std::filesystem::path& folder, const Report& report,
                      std::span<const RankSummary> ranks);
 
