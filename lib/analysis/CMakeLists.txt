@@ -1,5 +1,5 @@
 whyidle_library(analysis
-  digest.cpp step_series.cpp timeline_keeper.cpp
+  digest.cpp shares.cpp step_series.cpp timeline_keeper.cpp
   accountant.cpp analyzer.cpp device_replay.cpp device_sweep.cpp diff.cpp
   economics.cpp host_timeline.cpp
   idle_causes.cpp merge.cpp piece.cpp piece_cutter.cpp repeats.cpp replay.cpp sequencer.cpp

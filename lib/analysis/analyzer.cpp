@@ -18,6 +18,10 @@ namespace whyidle {
 constexpr Nanos kStrayDeviceDivisor = 1000;
 /// Thousands of steps can be undecided, and a checkpoint is written twice a second.
 constexpr std::size_t kCheckpointSteps = 1024;
+constexpr std::size_t kStageEvents = 16'384;
+constexpr std::size_t kMostStages = 16;
+/// Once this many pieces have not made a step, thousands more may have to wait.
+constexpr std::size_t kMostUnpackedPieces = 256;
 
 /// The pipeline: order, account, group into steps, log. The stages hold no references to each
 /// other, so a copy of them all can be finished while the original runs on.
@@ -44,10 +48,16 @@ class Analyzer::Stages {
       late_before_copy_ = other.sequencer_.late_count();
     } else {
       sequencer_ = other.sequencer_;
+      calls_ = other.calls_;
     }
   }
 
-  void add(const Event& event) { sequencer_.add(event); }
+  void add(const Event& event) {
+    if (is_call(event.kind)) {
+      calls_ = {std::min(calls_.from_ns, event.start_ns), std::max(calls_.to_ns, event.start_ns)};
+    }
+    sequencer_.add(event);
+  }
 
   [[nodiscard]] std::size_t held_count() const { return sequencer_.held_count(); }
 
@@ -56,7 +66,20 @@ class Analyzer::Stages {
     return keeper_ ? keeper_->segments() : kNone;
   }
 
+  /// A long way goes in stages, since an item takes twice the room of an event.
   void advance(Nanos watermark_ns) {
+    const Nanos from_ns = std::max(calls_.from_ns, sequencer_.frontier_ns());
+    const auto stages = static_cast<Nanos>(std::min(held_count() / kStageEvents, kMostStages));
+    for (Nanos stage = 1; stage < stages && from_ns < calls_.to_ns; ++stage) {
+      const Nanos stride_ns = (calls_.to_ns / stages) - (from_ns / stages);
+      if (from_ns + (stage * stride_ns) + (stride_ns / 2) < watermark_ns) {
+        release(from_ns + (stage * stride_ns));
+      }
+    }
+    release(watermark_ns);
+  }
+
+  void release(Nanos watermark_ns) {
     sequencer_.release(watermark_ns, recording_.has_calls, items_);
     for (const Item& item : items_) {
       pass(item.at_ns);
@@ -129,6 +152,7 @@ class Analyzer::Stages {
     std::optional<Nanos> origin_ns;  // The start of the first step.
     std::int64_t next_index = 0;
     std::int64_t steps_missed = 0;
+    std::size_t pieces_since_step = 0;
     Nanos first_ns = kNever;  // Of any event.
     Nanos last_ns = kDawn;
     bool saw_mark = false;
@@ -170,6 +194,9 @@ class Analyzer::Stages {
       } else {
         const std::int64_t missed = std::max(piece->steps_missed, state_.steps_missed);
         state_.next_index += missed - std::exchange(state_.steps_missed, missed);
+        if (++state_.pieces_since_step > kMostUnpackedPieces) {
+          piece->shares.pack();
+        }
         state_.finder.take(std::move(*piece), found_);
       }
       log_steps();
@@ -178,14 +205,16 @@ class Analyzer::Stages {
 
   void log_steps() {
     for (const FoundStep& step : found_) {
+      state_.pieces_since_step = 0;
+      const Shares shares = step.work.shares.unpacked();
       if (!state_.origin_ns) {
-        for (const Share& share : step.work.shares) {
+        for (const Share& share : shares) {
           state_.origin_ns =
               std::min(state_.origin_ns.value_or(kNever), share.end_ns - share.time.wall_ns);
         }
       }
       const std::int64_t index = step.joins_previous ? state_.next_index - 1 : state_.next_index++;
-      for (const Share& share : step.work.shares) {
+      for (const Share& share : shares) {
         StepLog& log = state_.logs[share.device];
         if (step.joins_previous && !log.empty()) {
           log.extend(share);
@@ -266,6 +295,7 @@ class Analyzer::Stages {
   AnalyzerOptions options_;
   std::unique_ptr<TimelineKeeper> keeper_;
   Sequencer sequencer_;
+  Period calls_{kNever, kDawn};  // From the first to the last.
   std::int64_t late_before_copy_ = 0;
   State state_;
   std::map<int, StepSeries> series_;
@@ -291,7 +321,7 @@ RankSummary Analyzer::snapshot() const {
 }
 
 Digest Analyzer::conclude() {
-  return stages_->conclude();
+  return std::exchange(stages_, nullptr)->conclude();  // Frees the room for the reports.
 }
 
 Digest Analyzer::checkpoint(Period unsettled) const {

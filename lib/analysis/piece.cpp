@@ -62,19 +62,11 @@ void Share::book(const Stretch& stretch) {
   }
 }
 
-Share& Shares::of(int device) {
-  if (list_.use_count() != 1) {
-    list_ = std::make_shared<std::vector<Share>>(begin(), end());
-  }
-  const auto found = std::ranges::find(*list_, device, &Share::device);
-  return found != list_->end() ? *found : list_->emplace_back(Share{.device = device});
-}
-
 void Piece::absorb(const Piece& next) {
   operations += next.operations;
   kernels += next.kernels;
   signature += next.signature;
-  for (const Share& later : next.shares) {
+  for (const Share& later : next.shares.unpacked()) {
     Share& share = share_of(later.device);
     share.end_ns = later.end_ns;
     share.time += later.time;

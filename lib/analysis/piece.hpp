@@ -49,8 +49,13 @@ class Shares {
   /// Adds one if there is none.
   Share& of(int device);
 
+  /// Squeezes them into about a third of the room. Only an unpacked() copy can then be iterated.
+  void pack();
+  [[nodiscard]] Shares unpacked() const;
+
  private:
   std::shared_ptr<std::vector<Share>> list_;
+  std::shared_ptr<const std::vector<std::uint8_t>> packed_;
 };
 
 /// What happened on the host between the last launch of one piece and the first of the next.

@@ -74,6 +74,7 @@ void TimelineKeeper::keep_whole(const Item& item) {
 
 void TimelineKeeper::begin_segment() {
   segments_.back().period.to_ns = now_ns_;
+  segments_.back().gaps.shrink_to_fit();
   if (now_ns_ != kDawn) {
     beat(0);
   }

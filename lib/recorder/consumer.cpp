@@ -17,7 +17,7 @@ namespace whyidle {
 namespace {
 
 /// For the timeline. With its gaps, an event takes about 150 bytes.
-constexpr std::size_t kMostEventsInMemory = 100'000;
+constexpr std::size_t kMostEventsInMemory = 64'000;
 /// DataParallel starts new threads in every step.
 constexpr std::size_t kMostThreadNames = 1024;
 

@@ -88,6 +88,29 @@ TEST_CASE("adding steps up changes no total, site or judgment") {
   CHECK(coarse == whole);
 }
 
+TEST_CASE("steps that wait by the thousand to be found lose nothing") {
+  const auto summary_of = [](bool marked) {
+    JobBuilder job;
+    repeat(3000, [&] {
+      const Nanos start_ns = job.now_ns;
+      job.spend(EventKind::range, 2 * kMs, "prepare");
+      job.launch(kMs);
+      job.sync();
+      if (marked) {
+        job.close(EventKind::step, start_ns);
+      }
+    });
+    return job.summarize();
+  };
+  const RankSummary marked = summary_of(true);
+  const RankSummary found = summary_of(false);
+  REQUIRE(found.devices.at(0).step_source == StepSource::repeats);
+  CHECK(found.devices[0].steps.at(2000).time == marked.devices.at(0).steps.at(2000).time);
+  CHECK(found.evidence.tally[Count::kernel_ns] == 3000 * kMs);
+  CHECK(found.devices[0].sites.at(0).location == "prepare");
+  CHECK(found.devices[0].sites[0].count == 2999);
+}
+
 TEST_CASE("the timeline keeps the first steady step, the worst and the latest") {
   const bool marked = GENERATE(true, false);
   JobBuilder job;
