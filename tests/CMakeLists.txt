@@ -1,4 +1,9 @@
 add_subdirectory(unit)
+add_executable(make_ranks EXCLUDE_FROM_ALL
+  bench/make_ranks.cpp unit/cluster_builder.cpp unit/job_builder.cpp)
+target_include_directories(make_ranks PRIVATE .)
+target_link_libraries(make_ranks PRIVATE whyidle_capture_file)
+set_target_properties(make_ranks PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 if(WHYIDLE_HAS_CUDA)
   add_subdirectory(simgpu)
   add_executable(planted_job live/programs/planted_job.cpp)

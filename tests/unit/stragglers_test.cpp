@@ -59,10 +59,10 @@ TEST_CASE("a wait is charged to the late rank and to what delayed it") {
   CHECK(error_of(late.caused_wait_ns, 7 * report.devices[0].steady.gap_ns(Reason::peer_wait)) <
         1e-3);
   CHECK(report.warnings.empty());
+  CHECK(report.findings.size() == 1);
   const Nanos shared_work_ns = kind == EventKind::kernel ? 69 * kMs / 8 : 0;
   CHECK(error_of(report.findings.at(0).predicted_step_ns,
-                 healthy.report().replay.measured_step_ns + shared_work_ns) <
-        (kind == EventKind::kernel ? 0.1 : 0.03));
+                 healthy.report().replay.measured_step_ns + shared_work_ns) < 0.03);
 }
 
 TEST_CASE("advice on a straggler's loader is sized for that rank") {

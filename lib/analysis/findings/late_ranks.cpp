@@ -36,16 +36,22 @@ bool ends(Fix fix, Reason reason) {
 }  // namespace
 
 void charge_waits(Case& job, std::span<const Account> accounts) {
-  auto& waiting_ns = job.time.reasons_ns[static_cast<std::size_t>(Reason::peer_wait)];
-  for (const ReasonInfo& info : kReasons) {
-    const auto label = static_cast<std::size_t>(info.reason);
+  const auto move = [&](Reason from, std::size_t label, double amount_ns) {
+    const Nanos moved_ns = std::min<Nanos>(std::llround(amount_ns), job.time.gap_ns(from));
+    job.time.reasons_ns[static_cast<std::size_t>(from)] -= moved_ns;
+    job.time.reasons_ns[label] += moved_ns;
+  };
+  for (std::size_t label = 0; label <= kUnexplained; ++label) {
     double caused_ns = 0;
+    double waited_ns = 0;
     for (const Account& account : accounts) {
       caused_ns += account.caused_ns[label];
+      waited_ns += account.waited_ns[label];
     }
-    const Nanos moved_ns = std::min<Nanos>(std::llround(caused_ns), waiting_ns);
-    waiting_ns -= moved_ns;
-    job.time.reasons_ns[label] += moved_ns;
+    const std::size_t root =
+        label < kReasons.size() ? label : static_cast<std::size_t>(Reason::peer_wait);
+    move(Reason::peer_wait, root, caused_ns);
+    move(Reason::exchange, root, std::max(waited_ns - caused_ns, 0.0));
   }
   double balance_ns = 0;
   for (const Account& account : accounts) {

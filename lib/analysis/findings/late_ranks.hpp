@@ -8,7 +8,8 @@
 // What waiting for other ranks changes in a job's case. `accounts` follow the devices of `ranks`.
 namespace whyidle {
 
-/// Moves waiting that a late rank's gaps caused from `peer_wait` to the reasons of those gaps.
+/// Moves waiting that a late rank's gaps caused from `peer_wait` to the reasons of those gaps. With
+/// it goes the exchange time that only the waiting left exposed.
 void charge_waits(Case& job, std::span<const Account> accounts);
 
 /// Each rank's replay knows nothing of the others. Under a fix a rank also loses the waits that the
