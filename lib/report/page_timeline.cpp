@@ -141,12 +141,13 @@ std::string_view kind_of(EventKind kind) {
 }
 
 std::string_view kind_of(Reason reason) {
-  static const auto kNames = [] {
+  // Never destroyed: a job's page is written by an exit handler.
+  static const auto* const kNames = [] {
     std::array<std::string, kReasons.size()> names;
     std::ranges::transform(kReasons, names.begin(), full_name_of, &ReasonInfo::reason);
-    return names;
+    return new auto(names);
   }();
-  return kNames[static_cast<std::size_t>(reason)];
+  return (*kNames)[static_cast<std::size_t>(reason)];
 }
 
 std::vector<Slice> slices_of(const PageTimeline& page) {
