@@ -10,3 +10,9 @@ whyidle_library(analysis
   ranks/groups.cpp ranks/matching.cpp ranks/roster.cpp ranks/split.cpp ranks/stragglers.cpp
   findings/collectives.cpp findings/late_ranks.cpp findings/stragglers.cpp)
 target_link_libraries(whyidle_analysis PUBLIC whyidle_events)
+target_sources(whyidle_analysis PRIVATE call_index.cpp)
+
+# These run for every kernel of a live job, and are mostly loops over the fixes. Unrolled, those
+# need no temporaries, which GCC would clear with a slow string instruction.
+set_source_files_properties(accountant.cpp device_replay.cpp replay.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O3;--param=max-completely-peel-times=40>")

@@ -1,6 +1,7 @@
 #include "analysis/accountant.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -11,6 +12,14 @@ namespace {
 constexpr std::size_t kHostHistory = 1U << 16U;
 constexpr std::size_t kMostLossesForNewDevices = 64;
 constexpr std::uint64_t kMostSteps = std::uint64_t{1} << 40U;
+
+/// Between most launches there is none, and looking costs less than adding nothing.
+bool has_host_evidence(const Tally& tally) {
+  const bool names_any = std::max({tally.loader.duration_ns, tally.optimizer.duration_ns,
+                                   tally.checkpoint.duration_ns}) >= 0;
+  return names_any || std::accumulate(tally.counts.begin(), tally.counts.end(), std::int64_t{0},
+                                      std::bit_or()) != 0;
+}
 
 }  // namespace
 
@@ -109,9 +118,11 @@ void Accountant::take_operation(const Item& item, const Recording& recording) {
     ++device.queued;
 
     const WorkProfile profile = profiler_.profile(event, recording);
-    count_operation(item, profile, host_tally_);
-    replayer_.take_operation(item, profile, host_, host_tally_);
-    share.tally += std::exchange(host_tally_, {});
+    if (has_host_evidence(host_tally_)) {
+      share.tally += std::exchange(host_tally_, {});
+    }
+    count_operation(item, profile, share.tally);
+    replayer_.take_operation(item, profile, host_, share.tally);
     if (const auto readings = readings_.extract(event.device)) {
       share.tally += readings.mapped();
     }

@@ -98,7 +98,7 @@ PerFix DeviceReplay::admit(Device& device, const Item& item, const PerFix& launc
   if (device.recent_starts.size() < kQueueDepth) {
     return launched;
   }
-  const Moment oldest = device.recent_starts.front();
+  const Moment& oldest = device.recent_starts.front();
   device.recent_starts.pop_front();
   return oldest.real_ns <= item.launch.end_ns ? latest(launched, oldest.replayed) : launched;
 }
@@ -111,10 +111,11 @@ DeviceReplay::Outcome DeviceReplay::run(const Item& item, const WorkProfile& pro
     const Moment done = finished_by(item.at_ns);
     std::erase_if(stream_ends_,
                   [&](const auto& stream) { return stream.second.back().real_ns <= item.at_ns; });
-    stream_ends_[{-1, 0}] = {done};
+    stream_ends_[{-1, 0}].clear();
+    stream_ends_[{-1, 0}].push_back(done);
   }
   Device& device = devices_[event.device];
-  std::deque<Moment>& ends = stream_ends_[{event.device, event.track}];
+  SlidingVector<Moment>& ends = stream_ends_[{event.device, event.track}];
   while (ends.size() > kMostEndsPerStream || (ends.size() > 1 && ends[1].real_ns <= item.at_ns)) {
     ends.pop_front();
   }

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
 #include <utility>
 
 #include "analysis/fixes.hpp"
 #include "analysis/sequencer.hpp"
+#include "analysis/sliding_vector.hpp"
 #include "analysis/work_profile.hpp"
 
 namespace whyidle {
@@ -46,13 +46,13 @@ class DeviceReplay {
  private:
   struct Device {
     Moment end;
-    std::deque<Moment> recent_starts;
+    SlidingVector<Moment> recent_starts;
   };
 
   static PerFix admit(Device& device, const Item& item, const PerFix& launched);
 
   std::map<int, Device> devices_;
-  std::map<std::pair<int, std::uint32_t>, std::deque<Moment>> stream_ends_;
+  std::map<std::pair<int, std::uint32_t>, SlidingVector<Moment>> stream_ends_;
   std::optional<PerFix> origin_;
   Nanos all_end_ns_ = kDawn;
 };

@@ -47,8 +47,8 @@ constexpr Claim claim_of(EventKind kind) {
   }
 }
 
-HostState state_of(const std::vector<Event>& open) {
-  HostState state;
+/// Fills in a fresh `state`. Copying one that was just written field by field stalls the processor.
+void find_state(const std::vector<Event>& open, HostState& state) {
   int strength = 1;
   NameId frame = 0;
   const Event* sample = nullptr;
@@ -85,7 +85,6 @@ HostState state_of(const std::vector<Event>& open) {
                         state.reason != Reason::staging;
   const NameId nearest = outermost_operator != 0 && !in_phase ? outermost_operator : state.range;
   state.location = frame != 0 ? frame : nearest;
-  return state;
 }
 
 }  // namespace
@@ -124,17 +123,20 @@ void HostTimeline::note_role(Thread& thread, const Event& event) {
 }
 
 void HostTimeline::record_state(Thread& thread, Nanos at_ns) {
-  const HostState state = state_of(thread.open);
-  Nanos quiet_since_ns = state.reason ? at_ns : kDawn;
-  if (!thread.changes.empty()) {
-    const Change& last = thread.changes.back();
+  Change& change = thread.changes.emplace_back();
+  const HostState& state = change.state;
+  find_state(thread.open, change.state);
+  change.at_ns = at_ns;
+  change.quiet_since_ns = state.reason ? at_ns : kDawn;
+  if (thread.changes.size() > 1) {
+    const Change& last = thread.changes[thread.changes.size() - 2];
     if (last.state == state) {
+      thread.changes.pop_back();
       return;
     }
-    at_ns = std::max(at_ns, last.at_ns);  // A late event counts from when it became known.
-    quiet_since_ns = state.reason || last.state.reason ? at_ns : last.quiet_since_ns;
+    change.at_ns = std::max(at_ns, last.at_ns);  // A late event counts from when it became known.
+    change.quiet_since_ns = state.reason || last.state.reason ? change.at_ns : last.quiet_since_ns;
   }
-  thread.changes.push_back({at_ns, quiet_since_ns, state});
   ++size_;
 }
 
@@ -149,13 +151,14 @@ void HostTimeline::close_until(Thread& thread, Nanos time_ns) {
   }
 }
 
-HostSlice HostTimeline::slice_at(const Thread& thread, Nanos at_ns, Nanos to_ns) {
-  const auto next = std::ranges::upper_bound(thread.changes, at_ns, {}, &Change::at_ns);
-  const Nanos end_ns = next == thread.changes.end() ? to_ns : std::min(next->at_ns, to_ns);
-  if (next == thread.changes.begin()) {
-    return {at_ns, end_ns, kDawn, {}};
-  }
-  return {at_ns, end_ns, std::prev(next)->quiet_since_ns, std::prev(next)->state};
+void HostTimeline::find_slice(const Thread& thread, Nanos at_ns, Nanos to_ns, HostSlice& slice) {
+  static constexpr Change kBeforeAll{kDawn, kDawn, {}};
+  const auto next = upper_bound_from_end(thread.changes, at_ns, &Change::at_ns);
+  const Change& change = next == thread.changes.begin() ? kBeforeAll : *std::prev(next);
+  slice.start_ns = at_ns;
+  slice.end_ns = next == thread.changes.end() ? to_ns : std::min(next->at_ns, to_ns);
+  slice.quiet_since_ns = change.quiet_since_ns;
+  slice.state = change.state;
 }
 
 void HostTimeline::describe(ThreadId thread, Nanos from_ns, Nanos to_ns,
@@ -165,20 +168,22 @@ void HostTimeline::describe(ThreadId thread, Nanos from_ns, Nanos to_ns,
   close_until(own, to_ns);
   close_until(driver, to_ns);
   for (Nanos at_ns = from_ns; at_ns < to_ns; at_ns = out.back().end_ns) {
-    HostSlice slice = slice_at(own, at_ns, to_ns);
+    HostSlice& slice = out.emplace_back();
+    find_slice(own, at_ns, to_ns, slice);
     if (&driver != &own && !slice.state.reason && !slice.state.in_operator) {
       const Nanos own_quiet_since_ns = slice.quiet_since_ns;
-      slice = slice_at(driver, at_ns, slice.end_ns);
+      find_slice(driver, at_ns, slice.end_ns, slice);
       slice.quiet_since_ns = std::max(slice.quiet_since_ns, own_quiet_since_ns);
     }
-    out.push_back(slice);
   }
 }
 
 HostState HostTimeline::state_at(ThreadId thread, Nanos at_ns) {
   Thread& own = threads_[thread];
   close_until(own, at_ns);
-  return slice_at(own, at_ns, at_ns).state;
+  HostSlice slice;
+  find_slice(own, at_ns, at_ns, slice);
+  return slice.state;
 }
 
 bool HostTimeline::leads(ThreadId thread) const {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
 #include <map>
 #include <optional>
 #include <vector>
 
+#include "analysis/sliding_vector.hpp"
 #include "events/event.hpp"
 #include "whyidle/causes.hpp"
 
@@ -69,7 +69,7 @@ class HostTimeline {
 
   struct Thread {
     std::vector<Event> open;  // Outermost first.
-    std::deque<Change> changes;
+    SlidingVector<Change> changes;
     bool drives = false;
     bool launches_kernels = false;
     int launches_that_may_wait = 0;
@@ -78,7 +78,7 @@ class HostTimeline {
   void note_role(Thread& thread, const Event& event);
   void record_state(Thread& thread, Nanos at_ns);
   void close_until(Thread& thread, Nanos time_ns);
-  static HostSlice slice_at(const Thread& thread, Nanos at_ns, Nanos to_ns);
+  static void find_slice(const Thread& thread, Nanos at_ns, Nanos to_ns, HostSlice& slice);
 
   std::map<ThreadId, Thread> threads_;
   std::optional<ThreadId> driver_;

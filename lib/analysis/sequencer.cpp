@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/sort_runs.hpp"
+
 namespace whyidle {
 namespace {
 
@@ -24,6 +26,19 @@ bool operation_order(const Item& a, const Item& b) {
   return a.event.id != b.event.id ? a.event.id < b.event.id : comes_before(a.event, b.event);
 }
 
+/// Sorts `events`, of which the first `sorted_count` are in order, and most of those before the
+/// rest.
+template <typename Order>
+void sort_in(std::vector<Event>& events, std::size_t& sorted_count, Order order) {
+  const auto fresh = events.begin() + static_cast<std::ptrdiff_t>(sorted_count);
+  sort_runs(fresh, events.end(), order);
+  if (fresh != events.end()) {
+    std::inplace_merge(std::upper_bound(events.begin(), fresh, *fresh, order), fresh, events.end(),
+                       order);
+  }
+  sorted_count = events.size();
+}
+
 }  // namespace
 
 void Sequencer::add(Event event) {
@@ -38,19 +53,15 @@ void Sequencer::add(Event event) {
   }
   host_events_.push_back(event);
   if (is_call(event.kind) && event.id != 0) {
-    const Launch call{event.start_ns, event.end_ns, event.track, event.kind,
-                      Launch::Basis::recorded};
-    Launch& known = calls_.try_emplace(event.id, call).first->second;
-    if (std::tie(call.start_ns, known.end_ns, call.kind) <
-        std::tie(known.start_ns, call.end_ns, known.kind)) {
-      known = call;
-    }
+    calls_.add(event);
   }
 }
 
 void Sequencer::release(Nanos watermark_ns, bool has_calls, std::vector<Item>& out) {
   out.clear();
-  sort_host_events();
+  sort_in(host_events_, sorted_count_,
+          [](const Event& a, const Event& b) { return comes_before(a, b); });
+  calls_.settle();
   if (!first_id_) {
     // Work launched before the recording goes first of all, and only the first call reveals it.
     const auto first = std::ranges::find_if(
@@ -81,18 +92,17 @@ void Sequencer::release(Nanos watermark_ns, bool has_calls, std::vector<Item>& o
   frontier_ns_ = watermark_ns;
 
   for (; released_ids_.size() > kRememberedCalls; released_ids_.pop_front()) {
-    calls_.erase(released_ids_.front());
+    calls_.forget(released_ids_.front());
   }
 }
 
-void Sequencer::sort_host_events() {
-  const auto order = [](const Event& a, const Event& b) { return comes_before(a, b); };
-  const auto fresh = host_events_.begin() + static_cast<std::ptrdiff_t>(sorted_count_);
-  if (!std::is_sorted(fresh, host_events_.end(), order)) {
-    std::sort(fresh, host_events_.end(), order);
+std::uint64_t Sequencer::highest_id_before(Nanos time_ns) const {
+  std::uint64_t highest = std::max(highest_released_id_, first_id_.value_or(0));
+  for (auto event = host_events_.begin(); event != host_events_.end() && event->start_ns < time_ns;
+       ++event) {
+    highest = is_call(event->kind) ? std::max(highest, event->id) : highest;
   }
-  std::inplace_merge(host_events_.begin(), fresh, host_events_.end(), order);
-  sorted_count_ = host_events_.size();
+  return highest;
 }
 
 std::vector<Sequencer::Milestone> Sequencer::milestones() const {
@@ -107,18 +117,21 @@ std::vector<Sequencer::Milestone> Sequencer::milestones() const {
   return found;
 }
 
-Item Sequencer::place(const Event& operation, const std::vector<Milestone>& milestones) const {
-  if (const auto call = calls_.find(operation.id); call != calls_.end()) {
+Item Sequencer::place(const Event& operation, std::optional<std::vector<Milestone>>& later_calls) {
+  if (const CallIndex::Call* call = calls_.find(operation.id)) {
     // The two clocks can disagree enough for work to seem to start before its launch.
-    return {std::min(call->second.start_ns, operation.start_ns), operation, call->second};
+    return {std::min(call->start_ns, operation.start_ns),
+            operation,
+            {call->start_ns, call->end_ns, call->thread, call->kind, Launch::Basis::recorded}};
   }
   if (operation.id != 0 && first_id_ && operation.id < *first_id_) {
     return {kDawn, operation, {.basis = Launch::Basis::before_recording}};
   }
   Nanos at_ns = operation.start_ns;
   if (operation.id > highest_released_id_) {
-    const auto next = std::ranges::upper_bound(milestones, operation.id, {}, &Milestone::id);
-    at_ns = next == milestones.end() ? at_ns : std::min(at_ns, next->start_ns);
+    const auto& calls = later_calls ? *later_calls : later_calls.emplace(milestones());
+    const auto next = std::ranges::upper_bound(calls, operation.id, {}, &Milestone::id);
+    at_ns = next == calls.end() ? at_ns : std::min(at_ns, next->start_ns);
   } else if (operation.kind == EventKind::untimed) {
     at_ns = frontier_ns_;
   }
@@ -126,23 +139,32 @@ Item Sequencer::place(const Event& operation, const std::vector<Milestone>& mile
 }
 
 std::vector<Item> Sequencer::take_operations(Nanos watermark_ns) {
-  const std::vector<Milestone> later_calls = milestones();
+  sort_in(operations_, sorted_operations_,
+          [](const Event& a, const Event& b) { return a.id < b.id; });
+  const std::uint64_t highest_due_id = highest_id_before(watermark_ns);
+  std::optional<std::vector<Milestone>> later_calls;
   std::vector<Item> taken;
+  taken.reserve(static_cast<std::size_t>(
+      std::ranges::upper_bound(operations_, highest_due_id, {}, &Event::id) - operations_.begin()));
   std::erase_if(operations_, [&](const Event& operation) {
+    if (operation.id > highest_due_id && operation.start_ns >= watermark_ns) {
+      return false;
+    }
     const Item item = place(operation, later_calls);
     if (item.at_ns < watermark_ns) {
       taken.push_back(item);
     }
     return item.at_ns < watermark_ns;
   });
-  std::ranges::sort(taken, operation_order);
+  sorted_operations_ = operations_.size();
+  sort_runs(taken.begin(), taken.end(), operation_order);
   return taken;
 }
 
 void Sequencer::hand_on_host_event(const Event& event, std::vector<Item>& out) {
   if (is_call(event.kind)) {
-    if (const auto found = calls_.find(event.id); found != calls_.end()) {
-      const Launch& outer = found->second;
+    if (const CallIndex::Call* found = calls_.find(event.id)) {
+      const CallIndex::Call& outer = *found;
       const bool same = outer.start_ns == event.start_ns && outer.end_ns == event.end_ns &&
                         outer.kind == event.kind;
       if (!same && outer.thread == event.track && event.start_ns <= outer.end_ns) {

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
+#include "analysis/call_index.hpp"
+#include "analysis/sliding_vector.hpp"
 #include "events/event.hpp"
 
 namespace whyidle {
@@ -59,9 +59,11 @@ class Sequencer {
     Nanos start_ns;
   };
 
-  void sort_host_events();
   [[nodiscard]] std::vector<Milestone> milestones() const;
-  [[nodiscard]] Item place(const Event& operation, const std::vector<Milestone>& milestones) const;
+  [[nodiscard]] std::uint64_t highest_id_before(Nanos time_ns) const;
+  /// `later_calls` are the milestones, and are found when they are first needed.
+  [[nodiscard]] Item place(const Event& operation,
+                           std::optional<std::vector<Milestone>>& later_calls);
   [[nodiscard]] std::vector<Item> take_operations(Nanos watermark_ns);
   void hand_on_host_event(const Event& event, std::vector<Item>& out);
   void hand_on_operation(Item item, std::vector<Item>& out) const;
@@ -69,8 +71,9 @@ class Sequencer {
   std::vector<Event> host_events_;
   std::size_t sorted_count_ = 0;
   std::vector<Event> operations_;
-  std::unordered_map<std::uint64_t, Launch> calls_;  // The outermost call of each id.
-  std::deque<std::uint64_t> released_ids_;           // Remembered for operations that come late.
+  std::size_t sorted_operations_ = 0;  // By id.
+  CallIndex calls_;
+  SlidingVector<std::uint64_t> released_ids_;  // Remembered for operations that come late.
   std::optional<std::uint64_t> first_id_;
   std::uint64_t highest_released_id_ = 0;
   std::optional<ThreadId> last_launching_thread_;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "events/event.hpp"
+
+namespace whyidle {
+
+/// The outermost call of each correlation id. Ids are asked for nearly in order, so a sorted array
+/// searched from the last hit touches far less memory than a hash table.
+class CallIndex {
+ public:
+  struct Call {
+    std::uint64_t id;
+    Nanos start_ns;
+    Nanos end_ns;
+    ThreadId thread;
+    EventKind kind;
+    bool is_forgotten = false;
+  };
+
+  /// It is not found before the next settle().
+  void add(const Event& call) {
+    calls_.push_back({call.id, call.start_ns, call.end_ns, call.track, call.kind});
+  }
+  void settle();
+
+  /// Null if there is none.
+  [[nodiscard]] const Call* find(std::uint64_t id);
+  void forget(std::uint64_t id);
+
+ private:
+  Call* search(std::uint64_t id, std::size_t& hint);
+
+  std::vector<Call> calls_;
+  std::size_t sorted_count_ = 0;
+  std::size_t forgotten_count_ = 0;
+  std::size_t last_found_ = 0;
+  std::size_t last_forgotten_ = 0;
+};
+
+}  // namespace whyidle
