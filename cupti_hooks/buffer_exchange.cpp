@@ -1,6 +1,8 @@
 #include "cupti_hooks/buffer_exchange.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <new>
@@ -9,12 +11,28 @@
 #include "recorder/signal.hpp"
 
 namespace whyidle::cupti {
+namespace {
+
+std::size_t number_of_this_thread() {
+  static constinit std::atomic<std::size_t> count{0};
+  static thread_local const std::size_t number = count++;
+  return number;
+}
+
+}  // namespace
+
+std::size_t BufferExchange::Appetite::next_bytes(Nanos now_ns) const {
+  if (bytes == 0) {
+    return kFirstBytes;
+  }
+  const auto wanted = static_cast<std::size_t>(static_cast<Nanos>(used_bytes) * kTimeToFill /
+                                               std::max<Nanos>(now_ns - since_ns, 1));
+  // Launches come in bursts, so it grows by steps.
+  return std::clamp(std::bit_ceil(wanted), kSmallestBytes, std::min(2 * bytes, kLargestBytes));
+}
 
 BufferExchange::BufferExchange(bool may_decline, std::size_t most_queued_records)
-    : may_decline_(may_decline), most_queued_records_(most_queued_records) {
-  loans_.reserve(kMostBuffers);
-  free_.reserve(kMostBuffers);
-}
+    : may_decline_(may_decline), most_queued_records_(most_queued_records) {}
 
 BufferExchange::~BufferExchange() {
   for (const std::span<std::uint8_t> buffer : free_) {
@@ -25,17 +43,19 @@ BufferExchange::~BufferExchange() {
 std::span<std::uint8_t> BufferExchange::lend(Nanos now_ns) noexcept {
   try {
     const std::lock_guard lock(mutex_);
-    if (may_decline_ && loans_.size() >= kMostBuffers) {
+    Appetite& appetite = appetites_[number_of_this_thread() % appetites_.size()];
+    std::size_t bytes = appetite.next_bytes(now_ns);
+    bytes = lent_bytes_ + bytes > kMostBytes / 2 ? std::min(bytes, kLargestBytes / 16) : bytes;
+    if (may_decline_ && lent_bytes_ + bytes > kMostBytes) {
       return {};
     }
-    const auto large = static_cast<std::size_t>(std::ranges::count_if(
-        loans_, [](const Loan& loan) { return loan.buffer.size() == kBufferBytes; }));
-    if (large >= kLargeBuffers / 2 && loans_.size() % kLargeBuffers == kLargeBuffers / 2) {
+    if (lent_bytes_ <= kMostBytes / 4 && lent_bytes_ + bytes > kMostBytes / 4) {
       collect_signal().raise();
     }
-    const std::span<std::uint8_t> buffer =
-        take_free(large < kLargeBuffers ? kBufferBytes : kSmallBufferBytes);
+    const std::span<std::uint8_t> buffer = take_free(bytes);
     loans_.push_back({buffer, now_ns});
+    lent_bytes_ += bytes;
+    appetite = {buffer.data(), now_ns, bytes, bytes};
     has_lent_ = true;
     return buffer;
   } catch (...) {
@@ -50,7 +70,13 @@ std::span<std::uint8_t> BufferExchange::take_free(std::size_t bytes) {
   if (found != free_.rend()) {
     const std::span<std::uint8_t> buffer = *found;
     free_.erase(std::next(found).base());
+    free_bytes_ -= bytes;
     return buffer;
+  }
+  while (!free_.empty() && lent_bytes_ + free_bytes_ + bytes > kMostBytes / 2) {
+    free_bytes_ -= free_.front().size();
+    std::free(free_.front().data());
+    free_.erase(free_.begin());
   }
   // From calloc, since a tool that takes CUPTI over from us may free the buffers that it is handed.
   auto* fresh = static_cast<std::uint8_t*>(std::calloc(1, bytes));
@@ -81,7 +107,14 @@ void BufferExchange::take_back(std::uint8_t* buffer, std::size_t used_bytes, Bat
   }
   batch.requested_ns = loan->since_ns;
   loans_.erase(loan);
+  lent_bytes_ -= whole.size();
   free_.push_back(whole);
+  free_bytes_ += whole.size();
+  for (Appetite& appetite : appetites_) {
+    if (appetite.buffer == buffer) {
+      appetite = {nullptr, appetite.since_ns, appetite.bytes, used_bytes};
+    }
+  }
   if (queued_records_ >= most_queued_records_) {
     Batch& last = queue_.back();
     last.lost += batch.lost + static_cast<std::int64_t>(batch.records.size());
@@ -114,6 +147,7 @@ bool BufferExchange::has_lent() const {
 void BufferExchange::reset() {
   const std::lock_guard lock(mutex_);
   loans_.clear();
+  lent_bytes_ = 0;
   queue_.clear();
   queued_records_ = 0;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -14,13 +15,14 @@ namespace whyidle::cupti {
 /// Its lock guards a few pointers, and is never held across a call into CUPTI.
 class BufferExchange {
  public:
-  /// The least that NVIDIA advises. A busy device withholds the current buffer until it is full,
-  /// so larger ones would only delay records, and lose more of them to a kill.
-  static constexpr std::size_t kBufferBytes = std::size_t{1} << 20;
-  /// Further buffers are small, so that many threads or a backlog in CUPTI take 16 MiB at most.
-  static constexpr std::size_t kLargeBuffers = 8;
-  static constexpr std::size_t kSmallBufferBytes = std::size_t{64} << 10;
-  static constexpr std::size_t kMostBuffers = kLargeBuffers + 128;
+  /// A busy device withholds a buffer until it is full, and a kill loses it. So each is sized to
+  /// last its thread about this long.
+  static constexpr Nanos kTimeToFill = 250 * kMillisecond;
+  static constexpr std::size_t kSmallestBytes = std::size_t{4} << 10;
+  static constexpr std::size_t kFirstBytes = std::size_t{16} << 10;
+  static constexpr std::size_t kLargestBytes = std::size_t{1} << 20;  ///< As NVIDIA advises.
+  /// Of all buffers. In the second half they are small, to leave some for every thread.
+  static constexpr std::size_t kMostBytes = std::size_t{16} << 20;
 
   struct Delivery {
     std::vector<Batch> batches;
@@ -34,7 +36,7 @@ class BufferExchange {
   BufferExchange& operator=(const BufferExchange&) = delete;
   ~BufferExchange();
 
-  /// Empty if it declines, or memory has run out.
+  /// To the calling thread. Empty if it declines, or memory has run out.
   std::span<std::uint8_t> lend(Nanos now_ns) noexcept;
 
   /// Takes back a buffer whose first `used_bytes` held `batch`. Ignores another tool's buffer.
@@ -54,6 +56,16 @@ class BufferExchange {
     Nanos since_ns;
   };
 
+  /// A thread's latest buffer.
+  struct Appetite {
+    const std::uint8_t* buffer = nullptr;  // Until it is back.
+    Nanos since_ns = 0;
+    std::size_t bytes = 0;
+    std::size_t used_bytes = 0;  // All, while it is on loan: only then is another asked for.
+
+    [[nodiscard]] std::size_t next_bytes(Nanos now_ns) const;
+  };
+
   std::span<std::uint8_t> take_free(std::size_t bytes);
 
   const bool may_decline_;
@@ -61,6 +73,9 @@ class BufferExchange {
   mutable std::mutex mutex_;
   std::vector<std::span<std::uint8_t>> free_;
   std::vector<Loan> loans_;
+  std::array<Appetite, 64> appetites_{};  // Further threads share them.
+  std::size_t free_bytes_ = 0;
+  std::size_t lent_bytes_ = 0;
   std::vector<Batch> queue_;
   std::size_t queued_records_ = 0;
   bool has_lent_ = false;

@@ -3,8 +3,11 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdlib>
 #include <memory>
+#include <numeric>
 #include <utility>
 
 #include "events/classify.hpp"
@@ -15,7 +18,6 @@ namespace {
 /// Of kernels' names, mangled and not. A job that keeps compiling has no end of them.
 constexpr std::size_t kMostNameBytes = std::size_t{4} << 20;
 constexpr std::size_t kNameEntryBytes = 128;
-constexpr std::size_t kRuntimePlaces = std::size_t{1} << 16;
 
 std::string demangle(const std::string& name) {
   // Without this check a kernel named "f" would come out as "float".
@@ -27,6 +29,46 @@ std::string demangle(const std::string& name) {
   return readable ? readable.get() : name;
 }
 
+/// The records' places, by correlation id, with a runtime call before what it encloses. Everything
+/// downstream is quickest in that order, and a radix sort gives it cheapest.
+std::vector<std::uint32_t> order_of(const std::vector<Record>& records) {
+  constexpr int kDigitBits = 9;
+  constexpr std::uint32_t kDigits = 1U << kDigitBits;
+  std::uint32_t lowest = UINT32_MAX;
+  for (const Record& record : records) {
+    lowest = record.correlation != 0 ? std::min(lowest, record.correlation) : lowest;
+  }
+  std::vector<std::uint32_t> keys(records.size());
+  std::uint32_t all_bits = 0;
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    const std::uint32_t rank = std::max(records[i].correlation, lowest) - lowest;
+    keys[i] = rank << 1U | (records[i].type == Record::Type::runtime_call ? 0 : 1);
+    all_bits |= keys[i];
+  }
+  std::vector<std::uint32_t> places(records.size());
+  std::vector<std::uint32_t> sorted(records.size());
+  std::iota(places.begin(), places.end(), 0);
+  for (int shift = 0; shift < static_cast<int>(std::bit_width(all_bits)); shift += kDigitBits) {
+    std::array<std::uint32_t, kDigits> starts{};
+    for (const std::uint32_t key : keys) {
+      ++starts[(key >> shift) % kDigits];
+    }
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0U);
+    for (const std::uint32_t place : places) {
+      sorted[starts[(keys[place] >> shift) % kDigits]++] = place;
+    }
+    places.swap(sorted);
+  }
+  return places;
+}
+
+/// The analyzer would drop such a call too, but they are a third of all records.
+bool is_nested(const Record& call, const Record* outer) {
+  return call.type == Record::Type::driver_call && outer != nullptr && outer->correlation != 0 &&
+         outer->correlation == call.correlation && outer->track == call.track &&
+         outer->start != 0 && outer->start <= call.start && call.end <= outer->end;
+}
+
 void warn_of_drops(Recording& recording, std::int64_t count) {
   recording.warn("dropped_records", "CUPTI dropped a record.", count);
 }
@@ -34,10 +76,7 @@ void warn_of_drops(Recording& recording, std::int64_t count) {
 }  // namespace
 
 Translator::Translator(const CallTable& calls, Nanos start_ns)
-    : runtime_places_(kRuntimePlaces),
-      timebase_(start_ns),
-      watermark_(start_ns),
-      settled_ns_(start_ns) {
+    : timebase_(start_ns), watermark_(start_ns), settled_ns_(start_ns) {
   for (const auto& [from, to] :
        {std::pair(&calls.runtime, &runtime_calls_), std::pair(&calls.driver, &driver_calls_)}) {
     for (const auto& [id, call] : *from) {
@@ -66,9 +105,10 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
   std::int64_t zeroed = 0;
   std::int64_t out_of_range = 0;
   bool lost_call = false;
-  index_runtime_calls(batch);
-  for (const Record& record : batch.records) {
-    if (record.type == Record::Type::driver_call && is_nested(record, batch)) {
+  const Record* runtime_call = nullptr;
+  for (const std::uint32_t place : order_of(batch.records)) {
+    const Record& record = batch.records[place];
+    if (is_nested(record, runtime_call)) {
       continue;
     }
     const auto times = timebase_.map(record.start, record.end, batch.completed_ns);
@@ -92,6 +132,7 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
     } else if (KnownCall* known = find_call(record)) {
       count_if_untimed();
       lost_call = lost_call || !times;
+      runtime_call = record.type == Record::Type::runtime_call ? &record : runtime_call;
       if (times) {
         known->name = known->name != 0 ? known->name : recording.names.intern(known->call.name);
         event.name = known->name;
@@ -154,29 +195,6 @@ Translator::KnownCall* Translator::find_call(const Record& record) {
   }
   std::optional<KnownCall>& known = calls[record.name];
   return known ? &*known : nullptr;
-}
-
-void Translator::index_runtime_calls(const Batch& batch) {
-  std::uint32_t place = 0;
-  for (const Record& record : batch.records) {
-    ++place;
-    if (record.type == Record::Type::runtime_call && find_call(record) != nullptr) {
-      runtime_places_[record.correlation % kRuntimePlaces] = place;
-    }
-  }
-}
-
-/// The analyzer would drop such a call too, but they are a third of all records.
-bool Translator::is_nested(const Record& driver_call, const Batch& batch) const {
-  const std::uint32_t place = runtime_places_[driver_call.correlation % kRuntimePlaces];
-  if (place == 0 || place > batch.records.size()) {
-    return false;
-  }
-  const Record& outer = batch.records[place - 1];
-  return outer.type == Record::Type::runtime_call && outer.correlation != 0 &&
-         outer.correlation == driver_call.correlation && outer.track == driver_call.track &&
-         outer.start != 0 && outer.start <= driver_call.start && driver_call.end <= outer.end &&
-         outer.name < runtime_calls_.size() && runtime_calls_[outer.name].has_value();
 }
 
 Translator::Name Translator::name_of(const std::string& mangled, NameTable& names) {

@@ -65,8 +65,6 @@ class Translator {
   };
 
   KnownCall* find_call(const Record& record);
-  void index_runtime_calls(const Batch& batch);
-  [[nodiscard]] bool is_nested(const Record& driver_call, const Batch& batch) const;
   Name name_of(const std::string& mangled, NameTable& names);
   void add_operation(const Record& record, Event event, bool is_timed, Nanos arrived_ns,
                      EventSink& sink);
@@ -75,8 +73,6 @@ class Translator {
 
   Calls runtime_calls_;
   Calls driver_calls_;
-  /// By the last bits of a correlation id, 1 + the place of its runtime call in the batch at hand.
-  std::vector<std::uint32_t> runtime_places_;
   Timebase timebase_;
   Watermark watermark_;
   CorrelationIds ids_;

@@ -85,7 +85,7 @@ def main(seconds="150"):
     print(
         f"\n{len(rounds)} rounds of {TURNS} turns. A step makes {records:.0f} records, "
         f"{records / loop_ns * 1e9:,.0f} a second, and computes "
-        f"{usual('whyidle', 'computing'):.0%} of the time.\n"
+        f"{usual('whyidle', 'compute_ns') / loop_ns:.0%} of the time.\n"
         f"whyidle spends {handling_ns / records:.0f} ns of CPU time on a record, beside the "
         f"{delivery_ns / records:.0f} ns that delivering it costs either client.\n"
         f"Its stack sampler uses {usual('whyidle', 'sampler_cpu_ns') / loop_ns:.1%} of a core.\n"

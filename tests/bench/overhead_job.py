@@ -115,7 +115,7 @@ def serve(variant, folder, pipe):
     if run:
         report = run.stop()
         totals["warnings"] = [each.code for each in report.warnings if each.code != "late_start"]
-        totals["computing"] = report.devices[0].steady.compute_ns / report.devices[0].steady.wall_ns
+        totals["compute_ns"] = report.devices[0].total.compute_ns / all_steps
     pipe.send(totals)
 
 

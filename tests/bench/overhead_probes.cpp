@@ -40,7 +40,7 @@ Discarder& discarder() {
 void lend(std::uint8_t** buffer, std::size_t* size, std::size_t* most_records) {
   Discarder& self = discarder();
   const std::lock_guard lock(self.mutex);
-  *size = BufferExchange::kBufferBytes;
+  *size = BufferExchange::kLargestBytes;
   *most_records = 0;
   if (self.free.empty()) {
     *buffer = new std::uint8_t[*size]();
@@ -76,7 +76,7 @@ double nanoseconds_each(const Body& body) {
 
 extern "C" {
 
-/// With whyidle's buffer size and flush period, and zeroed buffers like its own.
+/// With whyidle's largest buffer size and its flush period, and zeroed buffers like its own.
 WHYIDLE_API void start_discarding() {
   const CuptiApi& api = discarder().api;
   std::uint8_t zeroed = 1;

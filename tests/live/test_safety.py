@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 from checks import check_chrome_trace, check_report, load_chrome_trace
@@ -48,7 +49,7 @@ def test_odd_names_stay_text_in_every_output(bench, cases):
 
 
 def test_a_flood_is_dropped_and_counted_in_bounded_memory(bench, cases):
-    job = [cases, "flood", 300]
+    job = [cases, "flood", 50 if bench.is_sanitized else 300]
     outcome = bench.profile("preload", job, SIMGPU_KERNEL_US=1)
     assert outcome.warnings["too_many_names"] > 0
     assert outcome.warnings["dropped_marks"] > 0
@@ -63,6 +64,22 @@ def test_workers_of_every_start_method_run_and_leave_nothing(bench):
     assert outcome.messages == []
     assert len(outcome.captures) == 1
     assert outcome.device["total"]["compute_ns"] == 4 * 10 * 20_000
+
+
+def test_a_job_whose_gpu_never_drains_has_its_steps_in_the_capture_while_it_runs(bench, cases):
+    # A buffer of 1 MiB would hold back over 1,000 steps.
+    job = bench.start(bench.profiled("preload", [cases, "queued", 2000]), SIMGPU_KERNEL_US=20_000)
+    steps = 0
+    try:
+        while steps < 20 and job.poll() is None:
+            time.sleep(0.5)
+            result = bench.execute([bench.whyidle, "analyze", bench.output, "--json", "-"])
+            devices = json.loads(result.stdout)["devices"] if result.status == 0 else []
+            steps = len(devices[0]["steps"]) if devices else 0
+    finally:
+        job.kill()
+        bench.finish(job)
+    assert 20 <= steps < 1000
 
 
 def test_ctrl_c_ends_the_job_as_it_would_have_and_leaves_a_whole_report(bench):

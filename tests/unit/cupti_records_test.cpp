@@ -96,6 +96,8 @@ constexpr auto kRuntimeLaunch = CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
 TEST_CASE_METHOD(Translation, "kernels and their calls become events with one id") {
   Buffer buffer;
   buffer.add_kernel("_Z4axpyPfi", 9, kStart + 100, kStart + 300);
+  buffer.add_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, 9,
+                  kStart + 10);
   buffer.add_call(CUPTI_ACTIVITY_KIND_RUNTIME, kRuntimeLaunch, 9, kStart + 10);
   buffer.add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020, 10,
                   kStart + 20);
@@ -107,12 +109,12 @@ TEST_CASE_METHOD(Translation, "kernels and their calls become events with one id
 
   REQUIRE(sink.events.size() == 5);
   const std::uint64_t id = sink.events[0].id;
-  CHECK(sink.events[0] ==
-        Event{kStart + 100, kStart + 300, id, 0, sink.events[0].name, 7, 1, EventKind::kernel});
-  CHECK(sink.events[1] == Event{kStart + 10, kStart + 15, id, 0, sink.events[1].name, 4242, 0,
+  CHECK(sink.events[1] ==
+        Event{kStart + 100, kStart + 300, id, 0, sink.events[1].name, 7, 1, EventKind::kernel});
+  CHECK(sink.events[0] == Event{kStart + 10, kStart + 15, id, 0, sink.events[0].name, 4242, 0,
                                 EventKind::call_launch});
-  CHECK(name_of(0) == "axpy(float*, int)");
-  CHECK(name_of(1) == "cudaLaunchKernel");
+  CHECK(name_of(1) == "axpy(float*, int)");
+  CHECK(name_of(0) == "cudaLaunchKernel");
   CHECK(sink.events[2].kind == EventKind::call_sync);
   CHECK(sink.events[2].id == id + 2);
   CHECK(sink.events[3].kind == EventKind::collective);
@@ -250,16 +252,32 @@ TEST_CASE("buffers come back zeroed, and a backlog is counted instead of kept") 
   exchange.take_back(withheld, 0, {});
 }
 
+TEST_CASE("a buffer is sized to be full within a second, whatever the rate") {
+  BufferExchange exchange(true);
+  Nanos now_ns = 0;
+  for (const Nanos bytes_per_second : {100'000'000, 10'000, 300'000}) {
+    Nanos filling_ns = 0;
+    for (int i = 0; i < 20; ++i) {
+      const std::span<std::uint8_t> buffer = exchange.lend(now_ns);
+      filling_ns = std::ssize(buffer) * kSecond / bytes_per_second;
+      now_ns += filling_ns;
+      exchange.take_back(buffer.data(), buffer.size(), {});
+    }
+    CHECK(filling_ns > 10 * kMillisecond);
+    CHECK(filling_ns <= kSecond / 2);
+  }
+}
+
 TEST_CASE("buffers that CUPTI withholds are bounded, where it can bear being declined") {
   const bool may_decline = GENERATE(false, true);
   BufferExchange exchange(may_decline);
   std::vector<std::span<std::uint8_t>> lent;
   std::size_t bytes = 0;
-  for (int i = 0; i < 200; ++i) {
+  for (int i = 0; i < 300; ++i) {
     bytes += lent.emplace_back(exchange.lend(i)).size();
   }
   CHECK(lent.back().empty() == may_decline);
-  CHECK(bytes == (may_decline ? 16U : 20U) << 20U);
+  CHECK((bytes <= BufferExchange::kMostBytes) == may_decline);
   for (const std::span<std::uint8_t> buffer : lent) {
     exchange.take_back(buffer.data(), 0, {});
   }
