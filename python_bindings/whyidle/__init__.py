@@ -10,6 +10,7 @@ runtime the process gets. The native module is loaded at its first use.
 
 from typing import TYPE_CHECKING
 
+from . import _nvtx
 from ._error import Error
 from ._load import load
 from ._magic import load_ipython_extension, register_if_in_ipython
@@ -79,4 +80,5 @@ if not TYPE_CHECKING:
         return version
 
 
+_nvtx.claim()
 register_if_in_ipython()

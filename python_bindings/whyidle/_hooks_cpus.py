@@ -1,4 +1,4 @@
-"""How much CPU a loader's workers may use, and how much they do."""
+"""How much CPU a loader may use, and how much it does."""
 
 from __future__ import annotations
 
@@ -58,6 +58,14 @@ def _demand_ns(pid: int) -> int:
     return (user + system) * 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
+def _own_demand_ns() -> int:
+    """Likewise, of this thread. The kernel's file lags behind for one that is running."""
+    waiting_ns = 0
+    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat", "rb", 0) as file:
+        waiting_ns = int(file.read().split()[1])
+    return time.thread_time_ns() + waiting_ns
+
+
 class CpuUse:
     """The mean CPU use of some processes, between the last two times that it was read."""
 
@@ -78,3 +86,27 @@ class CpuUse:
                 if before_ns is not None:
                     self._percent = max(0, round(100 * (self._demand_ns - before_ns) / elapsed_ns))
         return self._percent
+
+
+class FetchCpuUse:
+    """The CPU use of a thread while it loads a batch itself, from a batch now and then."""
+
+    def __init__(self) -> None:
+        self.percent: int | None = None
+        self._began_ns = 0
+        self._demand_ns: int | None = None
+
+    def begin(self) -> None:
+        self._demand_ns = None  # Still set if the last fetch found the epoch's end.
+        if time.monotonic_ns() - self._began_ns >= REFRESH_PERIOD_NS:
+            self._began_ns = time.monotonic_ns()
+            with contextlib.suppress(OSError, ValueError):
+                self._demand_ns = _own_demand_ns()
+
+    def end(self) -> None:
+        before_ns, self._demand_ns = self._demand_ns, None
+        if before_ns is not None:
+            with contextlib.suppress(OSError, ValueError):
+                demand_ns = _own_demand_ns() - before_ns
+                elapsed_ns = max(time.monotonic_ns() - self._began_ns, 1)
+                self.percent = max(0, min(round(100 * demand_ns / elapsed_ns), 100))

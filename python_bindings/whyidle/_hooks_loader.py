@@ -6,7 +6,7 @@ import contextlib
 import weakref
 from typing import Any, NamedTuple
 
-from ._hooks_cpus import CpuUse, cgroup_cores, cores_for
+from ._hooks_cpus import CpuUse, FetchCpuUse, cgroup_cores, cores_for
 from ._hooks_library import LOADER_FETCH, LOADER_STARTUP, LOADER_WORKERS, Library
 from ._hooks_patcher import Function, Patcher
 
@@ -38,11 +38,16 @@ def _settings(source: Any, prefix: str) -> Settings:
     )
 
 
+def _detail(percent: int | None) -> int:
+    return 0 if percent is None else 1 + percent
+
+
 class _Watch:
     """What is known of one iterator."""
 
     def __init__(self, settings: Settings, quota: int | None, pids: list[int]) -> None:
         self.settings = settings
+        self.own_use = FetchCpuUse()
         self._quota = quota
         self._name_after(pids)
         self.follow(pids)
@@ -58,15 +63,15 @@ class _Watch:
 
     def next_span(self, batches_yielded: int) -> tuple[int, bytes, int]:
         if not self.settings.num_workers:
-            return LOADER_FETCH, self.name, 0
+            self.own_use.begin()
+            return LOADER_FETCH, self.name, _detail(self.own_use.percent)
         # A worker_init_fn may pin its worker. It has run once that worker has sent a batch.
         if not self._affinity_is_known and batches_yielded >= len(self._pids):
             self._affinity_is_known = True
             self._name_after(self._pids)
         if not batches_yielded:
             return LOADER_STARTUP, self.name, 0
-        percent = self._use.percent()
-        return LOADER_WORKERS, self.name, 0 if percent is None else 1 + percent
+        return LOADER_WORKERS, self.name, _detail(self._use.percent())
 
 
 def _worker_pids(iterator: Any) -> list[int]:
@@ -90,6 +95,7 @@ class LoaderHooks:
             last = self._watches.get(loader)
             if last is not None and last.settings == watch.settings:
                 watch.name = last.name  # It knows the cores of workers that have yet to start.
+                watch.own_use = last.own_use
             self._watches[loader] = watch
         except Exception:
             return None
@@ -133,9 +139,12 @@ class LoaderHooks:
             site = library.begin_call_site()
             span = library.begin(*self._next_span(iterator))
             try:
-                return original(iterator)
+                batch = original(iterator)
             finally:
                 library.end(span)
                 library.end(site)
+            with contextlib.suppress(KeyError, TypeError):
+                self._watches[iterator].own_use.end()
+            return batch
 
         return __next__

@@ -28,6 +28,16 @@ def test_importing_loads_neither_torch_nor_native_code(execute):
         assert name not in loaded
 
 
+def test_importing_claims_nvtx_unless_another_tool_has(bench, execute):
+    command = [
+        sys.executable,
+        "-c",
+        "import os, whyidle; os.system('printenv NVTX_INJECTION64_PATH')",
+    ]
+    assert execute(*command).stdout.endswith(f"/lib/{bench.library.name}\n")
+    assert execute("env", "NVTX_INJECTION64_PATH=theirs.so", *command).stdout == "theirs.so\n"
+
+
 def test_a_run_is_harmless_with_no_gpu_and_no_packages(execute):
     code = """
 import whyidle
