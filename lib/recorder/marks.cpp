@@ -149,6 +149,11 @@ class SpanJoiner {
                       .name = drained().names.intern(name, mark.kind, recording_),
                       .track = static_cast<ThreadId>(mark.id >> kCounterBits),
                       .kind = mark.kind};
+    if (!is_end && !is_span(mark.kind)) {
+      sink_.add({event.start_ns, event.start_ns, 0, event.detail, event.name, event.track, 0,
+                 event.kind});
+      return;
+    }
     drained().spans.take(event, mark.must_nest);
     if (is_end && !open_.empty() && open_.back().id == mark.id) {
       Event span = open_.back();
@@ -218,7 +223,7 @@ void record(const Event& span, std::string_view name) noexcept {
   // The highest count, which the span's own thread will not reach while this one is in the queue.
   const SpanId id = ((SpanId{span.track} + 1) << kCounterBits) - 1;
   const Mark start{.time_ns = span.start_ns, .id = id, .detail = span.detail, .kind = span.kind};
-  if (enabled() && push(start, name) != 0) {
+  if (enabled() && push(start, name) != 0 && is_span(span.kind)) {
     push({.time_ns = span.end_ns, .id = id, .kind = EventKind::span_end}, {});
   }
 }

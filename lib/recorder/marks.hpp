@@ -24,7 +24,8 @@ void end_nothing() noexcept;
 void instant(EventKind kind, std::string_view name) noexcept;
 bool enabled() noexcept;
 
-/// Reports a span that has ended, on behalf of the thread in its `track`.
+/// Reports a span that has ended, or an instant that is no span, on behalf of the thread in its
+/// `track`.
 void record(const Event& span, std::string_view name) noexcept;
 
 /// Opens a span that names the source line which the calling thread is running, if there is an

@@ -116,6 +116,8 @@ void Pacer::complete_step(Nanos end_ns, const Tracing& tracing) {
                         : tracing.state == State::off ? OverheadMeter::Run::untraced
                                                       : OverheadMeter::Run::before_cupti);
   }
+  const bool was_just_on = tracing.state == State::off && tracing.since_ns > step_start_ns_;
+  paid_steps_ += tracing.state == State::on || was_just_on ? 1 : 0;
   if (!is_paused_) {
     ++traced_steps_;
   } else if (is_wanted_) {
@@ -294,7 +296,7 @@ std::optional<Overhead> Pacer::overhead() const {
   std::optional<Overhead> overhead = meter_.overhead();
   if (overhead) {
     overhead->traced_share =
-        static_cast<double>(traced_steps_) / static_cast<double>(std::max(index_, traced_steps_));
+        static_cast<double>(paid_steps_) / static_cast<double>(std::max(index_, paid_steps_));
   }
   return overhead;
 }

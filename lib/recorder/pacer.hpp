@@ -85,6 +85,7 @@ class Pacer {
   std::int64_t paused_index_ = 0;  // The index that the analyzer would give its next step.
   bool has_traced_ = false;
   std::int64_t traced_steps_ = 0;
+  std::int64_t paid_steps_ = 0;  // For which CUPTI was on, if only in part.
 
   bool was_lent_ = false;           // In this pause.
   Nanos returned_ns_ = kNever;      // When the other tool gave the tracing back.

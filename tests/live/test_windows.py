@@ -66,6 +66,10 @@ def test_a_costly_cupti_is_measured_and_thinned(trace):
     indices = checked_indices(outcome.report)
     assert indices[0] >= 16
     assert len(indices) <= 32
+    overhead = outcome.report["overhead"]
+    assert overhead["traced_step_ns"] > overhead["untraced_step_ns"]
+    assert overhead["traced_share"] < 0.5
+    assert "Tracing adds" in outcome.stderr
     assert outcome.warnings == {}
 
 

@@ -160,7 +160,7 @@ TEST_CASE("a late window is measured against steps from before CUPTI was ever on
   CHECK_FALSE(overhead.lower_bound);
   CHECK(std::abs(overhead.traced_step_ns - overhead.untraced_step_ns - 30'000'000) < 500'000);
   CHECK(overhead.noise_ns < 5e5);
-  CHECK(overhead.traced_share == 0.2);
+  CHECK(overhead.traced_share == 0.26);
 }
 
 TEST_CASE("windows from the first step on give a lower bound, even if the job speeds up") {
