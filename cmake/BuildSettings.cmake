@@ -23,11 +23,16 @@ if(WHYIDLE_WERROR)
   add_compile_options(-Werror)
 endif()
 
+set(WHYIDLE_FMT fmt::fmt-header-only)
+
 # whyidle_library(NAME SOURCE...): the static library of one folder, as target whyidle_NAME.
 function(whyidle_library name)
   add_library(whyidle_${name} STATIC ${ARGN})
   target_include_directories(whyidle_${name} PUBLIC
     "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/lib")
   target_compile_definitions(whyidle_${name} PRIVATE WHYIDLE_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(whyidle_${name} PUBLIC fmt::fmt-header-only)
+  target_link_libraries(whyidle_${name} PUBLIC ${WHYIDLE_FMT})
+  if(WHYIDLE_SANITIZE)
+    target_precompile_headers(whyidle_${name} REUSE_FROM whyidle_precompiled)
+  endif()
 endfunction()

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).parent / "programs"
+# The Python of every job. See tests/sanitize/run.py.
+sys.executable = os.environ.get("WHYIDLE_SANITIZED_PYTHON", sys.executable)
 
 
 @dataclass
@@ -60,7 +62,7 @@ class Bench:
         self.demo = build / "bin" / "demo_training"
         self.library = build / "lib" / "libwhyidle.so"
         self.preload = build / "lib" / "libwhyidle_preload.so"
-        self.is_sanitized = "WHYIDLE_SANITIZER_RUNTIME" in os.environ
+        self.is_sanitized = "WHYIDLE_SANITIZED_PYTHON" in os.environ
 
     @staticmethod
     def python(program, *arguments):

@@ -1,0 +1,120 @@
+"""Runs the live tests under ThreadSanitizer, and under AddressSanitizer with UBSan.
+
+./dev sanitize [thread|address] [PYTEST_ARGUMENT...]
+
+What runs inside a job is built anew, in build/thread and build/address: libwhyidle.so, the preload
+library and the tests' programs. The command, the Python module and the simulated device, which
+stands for NVIDIA's uninstrumented libraries, are those of the ordinary build.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["WHYIDLE_BUILD_DIR"])
+SUPPRESSIONS = Path(__file__).with_name("thread.supp")
+SANITIZERS = {"thread": "thread", "address": "address,undefined"}
+PLANTED_BUGS = {
+    "thread": {"race": "data race"},
+    "address": {"freed": "heap-use-after-free", "misaligned": "misaligned address"},
+}
+TESTS = [
+    f"tests/live/test_{name}.py"
+    for name in (
+        *("cpp_api", "guest", "other_profiler", "python_api", "records", "run_folder", "safety"),
+        "windows",
+    )
+]
+LEFT_OUT = {
+    "export_and_need_nothing": "the instrumented libraries need the sanitizer's",
+    "without_cuda or left_alone": "these preload into programs that lack its runtime",
+    "graph_break or neither_torch": "these record nothing",
+}
+
+
+def build(name):
+    folder = BUILD / name
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    (cuda_root,) = re.findall(r"^WHYIDLE_CUDA_ROOT:\w+=(.*)$", cache, re.MULTILINE)
+    settings = {
+        "CMAKE_BUILD_TYPE": "None",
+        "WHYIDLE_SANITIZE": SANITIZERS[name],
+        "WHYIDLE_CUDA": "ON",
+        "WHYIDLE_CUDA_ROOT": cuda_root,
+        "Python_EXECUTABLE": sys.executable,
+    }
+    configure = ["cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", "--log-level=WARNING"]
+    subprocess.run(
+        [*configure, *(f"-D{key}={value}" for key, value in settings.items())], check=True
+    )
+    jobs = os.environ.get("WHYIDLE_JOBS", str(os.cpu_count()))
+    subprocess.run(["cmake", "--build", folder, "-j", jobs, "--target", "sanitized"], check=True)
+
+    shutil.copy(BUILD / "bin" / "whyidle", folder / "bin")  # It preloads what lies beside it.
+    # With these two, bin/python belongs to the tests' virtual environment.
+    shutil.copy(Path(sys.prefix) / "pyvenv.cfg", folder)
+    links = {f"lib/{each.name}": each for each in Path(sys.prefix).glob("lib/python3*")}
+    links |= {"bin/simgpu": BUILD / "bin" / "simgpu", "python": BUILD / "python"}
+    for link, target in links.items():
+        (folder / link).unlink(missing_ok=True)
+        (folder / link).symlink_to(target)
+
+
+def execute(name, command):
+    """Returns its status and output, and the reports of all its processes."""
+    folder = BUILD / name
+    reports = folder / "reports"
+    shutil.rmtree(reports, ignore_errors=True)
+    reports.mkdir()
+    log = f'log_path="{reports}/report"'
+    variables = {
+        "WHYIDLE_BUILD_DIR": str(folder),
+        "WHYIDLE_SANITIZED_PYTHON": str(folder / "bin" / "python"),
+        "LD_LIBRARY_PATH": str(folder / "lib"),
+        "GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=1048576",  # See simulated-device.md.
+        "ASAN_OPTIONS": f"{log}:handle_abort=1:handle_sigill=1",
+        "UBSAN_OPTIONS": f"{log}:abort_on_error=1",  # It writes to stderr, but the abort is logged.
+        "TSAN_OPTIONS": f"{log}:die_after_fork=0:atexit_sleep_ms=0:suppressions='{SUPPRESSIONS}'",
+    }
+    # GCC 12's runtimes cannot place their shadow memory under newer kernels' address randomization.
+    fixed = subprocess.run(["setarch", "-R", "true"], capture_output=True, check=False)
+    result = subprocess.run(
+        [*(["setarch", "-R"] if fixed.returncode == 0 else []), *command],
+        cwd=ROOT,
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    found = "".join(path.read_text(errors="replace") for path in sorted(reports.iterdir()))
+    return result.returncode, result.stdout, found
+
+
+def check(name, arguments):
+    for bug, words in PLANTED_BUGS[name].items():
+        _, output, reports = execute(name, [BUILD / name / "bin" / "planted_bugs", bug])
+        if words not in output + reports or "Scope::end" not in reports:
+            print(f"==> {name}: the planted bug '{bug}' was not reported\n{output}{reports}")
+            return False
+    chosen = ["-k", " and ".join(f"not ({words})" for words in LEFT_OUT), *TESTS]
+    temporary = f"--basetemp={BUILD / name / 'tmp'}"
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", temporary]
+    status, output, reports = execute(name, [*pytest, *(arguments or chosen)])
+    verdict = "there are reports" if reports else "no reports"
+    print(f"{output}{reports}==> -fsanitize={SANITIZERS[name]}: {verdict}", flush=True)
+    return status == 0 and not reports
+
+
+if __name__ == "__main__":
+    arguments = sys.argv[1:]
+    names = [arguments.pop(0)] if arguments and arguments[0] in SANITIZERS else list(SANITIZERS)
+    for name in names:
+        build(name)
+    with ThreadPoolExecutor() as pool:
+        sys.exit(0 if all(list(pool.map(lambda name: check(name, arguments), names))) else 1)
