@@ -11,10 +11,14 @@ namespace {
 
 constexpr std::size_t kMebibyte = 1U << 20U;
 constexpr std::size_t kLongestValue = 256 * kMebibyte;
+/// A batch and what the parser makes of it stay in a core's own cache.
+constexpr std::size_t kBatchBytes = std::size_t{64} << 10U;
+static_assert(kBatchBytes / 2 <= kDeepestJson, "no batch may hold what next() refuses");
 
 }  // namespace
 
-JsonFramer::JsonFramer(InputFile& file) : file_(file), buffer_(kMebibyte + kJsonPadding) {
+JsonFramer::JsonFramer(InputFile& file)
+    : name_(file.name()), file_(file), buffer_(kBatchBytes + kJsonPadding) {
   refill();
   if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
       unread_.starts_with(kByteOrderMark)) {
@@ -26,8 +30,8 @@ bool JsonFramer::refill() {
   const std::size_t kept = unread_.size();
   if (kept >= kLongestValue) {
     throw Error(ErrorCode::bad_input,
-                fmt::format("{} is not a trace: it holds a single value of over {} MiB",
-                            file_.name(), kLongestValue / kMebibyte));
+                fmt::format("{} is not a trace: it holds a single value of over {} MiB", name_,
+                            kLongestValue / kMebibyte));
   }
   if (unread_.data() != buffer_.data()) {
     std::ranges::copy(unread_, buffer_.begin());
@@ -55,9 +59,21 @@ bool JsonFramer::accept(char expected) {
   return found;
 }
 
+JsonBatch JsonFramer::guess_batch() {
+  if (peek() && unread_.size() < kBatchBytes / 2) {
+    refill();
+  }
+  return guess_json_batch(unread_.substr(0, kBatchBytes));
+}
+
 std::optional<JsonFrame> JsonFramer::next(JsonPlace place) {
   for (bool more = peek().has_value(); more; more = refill()) {
     if (const std::optional<JsonExtent> extent = scan_json_value(unread_, place)) {
+      if (extent->is_too_deep) {
+        throw Error(
+            ErrorCode::bad_input,
+            fmt::format("{} is not a trace: it nests over {} levels deep", name_, kDeepestJson));
+      }
       const JsonFrame frame{unread_.substr(0, extent->length), extent->has_stray_quotes};
       unread_.remove_prefix(extent->length);
       return frame;

@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "import/input_file.hpp"
 #include "import/json_scan.hpp"
+#include "import/read_ahead.hpp"
 
 namespace whyidle {
 
@@ -31,13 +33,20 @@ class JsonFramer {
   bool accept(char expected);
 
   /// The next value or key; nothing if the file ends within it. Throws Error if it is absurdly
-  /// long.
+  /// long or deep.
   std::optional<JsonFrame> next(JsonPlace place);
+
+  /// A guess at the next few hundred elements. They stay unread unless pass() is called.
+  JsonBatch guess_batch();
+  void pass(const JsonBatch& batch) { unread_.remove_prefix(batch.text.size()); }
+
+  [[nodiscard]] bool is_damaged() const { return file_.is_damaged(); }
 
  private:
   bool refill();
 
-  InputFile& file_;
+  std::string name_;
+  ReadAhead file_;
   std::vector<char> buffer_;
   std::string_view unread_;
 };

@@ -99,6 +99,9 @@ std::optional<JsonExtent> walk(std::string_view text, OnString on_string) {
       }
       case '{':
       case '[':
+        if (containers.size() == kDeepestJson) {
+          return JsonExtent{.is_too_deep = true};
+        }
         containers += c;
         after_colon = false;
         break;
@@ -160,6 +163,23 @@ std::optional<JsonExtent> scan_json_value(std::string_view text, JsonPlace place
     extent.length = text.find_first_of(",]} \n\r\t", 1);
   }
   return extent.length == kNotYet ? std::nullopt : std::optional(extent);
+}
+
+JsonBatch guess_json_batch(std::string_view text) {
+  const auto before_space = [&](std::size_t at) {
+    while (at > 0 && is_json_space(text[--at])) {
+    }
+    return at;
+  };
+  JsonBatch batch;
+  for (std::size_t at = text.find('{', 1); at != kNotYet; at = text.find('{', at + 1)) {
+    if (const std::size_t comma = before_space(at); text[comma] == ',') {
+      if (const std::size_t close = before_space(comma); text[close] == '}') {
+        batch = {text.substr(0, close + 1), batch.count + 1};
+      }
+    }
+  }
+  return batch;
 }
 
 std::string mend_json(std::string_view value) {

@@ -17,7 +17,20 @@ constexpr bool is_json_space(char c) {
 struct JsonExtent {
   std::size_t length = 0;
   bool has_stray_quotes = false;
+  bool is_too_deep = false;  ///< The scan was given up, and there is no length.
 };
+
+inline constexpr std::size_t kDeepestJson = 65'536;
+
+/// What look like neighbouring objects of an array, with the commas between them.
+struct JsonBatch {
+  std::string_view text;
+  std::size_t count = 0;
+};
+
+/// A guess, from each `},{`, at the whole objects that `text` begins with. It reads no string, so a
+/// parser must confirm it.
+JsonBatch guess_json_batch(std::string_view text);
 
 /// Where in its container a value or key stands. It decides what may follow a closing quote.
 enum class JsonPlace : unsigned char { key, member, element };

@@ -19,6 +19,10 @@ struct Frame {
 };
 
 std::optional<Frame> parse(std::string_view text) {
+  // Most frames are built-ins, and searching forwards for a character is the fast way to tell.
+  if (text.find(')') == std::string_view::npos) {
+    return std::nullopt;
+  }
   const std::size_t close = text.rfind("): ");
   const std::size_t open = text.rfind('(', close);
   if (close == std::string_view::npos || open == std::string_view::npos) {

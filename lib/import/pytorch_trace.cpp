@@ -15,6 +15,9 @@ namespace whyidle {
 namespace {
 
 constexpr Nanos kLargestBase = 3'000'000'000 * kSecond;
+constexpr std::size_t kLongestName = std::size_t{1} << 20U;
+/// So many are read before the next guess, which would otherwise cost more than they do.
+constexpr std::size_t kEventsWithoutBatch = 1024;
 
 class TraceReader {
  public:
@@ -85,15 +88,25 @@ class TraceReader {
       return false;
     }
     while (!framer_.accept(']')) {
+      const JsonBatch batch = framer_.guess_batch();
+      if (const std::span<const TraceFields> events = parser_.events(batch); !events.empty()) {
+        std::ranges::for_each(events, [&](const TraceFields& fields) { take(fields); });
+        framer_.pass(batch);
+      } else if (!read_singly(batch.count == 0 ? kEventsWithoutBatch : batch.count)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool read_singly(std::size_t count) {
+    for (; count > 0 && framer_.peek() != ']'; --count) {
       const std::optional<JsonFrame> frame = framer_.next(JsonPlace::element);
       if (!frame) {
         return false;
       }
       if (const std::optional<TraceFields> fields = parser_.event(*frame)) {
-        has_trace_events_ |= !fields->phase.empty();
-        from_tensorflow_ |=
-            fields->given_name.starts_with("/device:") || fields->given_name.starts_with("/host:");
-        events_.take(*fields);
+        take(*fields);
       } else {
         ++unreadable_;
       }
@@ -101,10 +114,22 @@ class TraceReader {
     return true;
   }
 
+  void take(const TraceFields& fields) {
+    if (fields.name.size() > kLongestName) {
+      throw Error(
+          ErrorCode::bad_input,
+          fmt::format("{} is not a trace: an event's name is over 1 MiB long", file_.name()));
+    }
+    has_trace_events_ |= !fields.phase.empty();
+    from_tensorflow_ |=
+        fields.given_name.starts_with("/device:") || fields.given_name.starts_with("/host:");
+    events_.take(fields);
+  }
+
   /// Reads on, since gzip's checksum comes last.
   bool at_sound_end() {
     has_trailing_text_ = framer_.peek().has_value();
-    return !file_.is_damaged();
+    return !framer_.is_damaged();
   }
 
   [[nodiscard]] Error reason_for_no_work(bool whole) const {

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <vector>
 
 #include "events/text.hpp"
 
@@ -20,11 +21,26 @@ static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
 constexpr std::int64_t kLargestMicroseconds = 3'000'000'000'000'000;
 constexpr std::int64_t kMostElements = std::int64_t{1} << 48U;
 
+// These loops stand in for find_first_of() and its kin, which call memchr for every character.
+
 std::string_view bare(std::string_view token) {
-  const std::size_t first = token.find_first_not_of("\" \n\r\t");
-  return first == std::string_view::npos
-             ? std::string_view()
-             : token.substr(first, token.find_last_not_of("\" \n\r\t") + 1 - first);
+  const auto wraps = [](char c) { return c == '"' || is_json_space(c); };
+  while (!token.empty() && wraps(token.front())) {
+    token.remove_prefix(1);
+  }
+  while (!token.empty() && wraps(token.back())) {
+    token.remove_suffix(1);
+  }
+  return token;
+}
+
+/// Where the digits and minus signs that end `text` begin.
+std::size_t start_of_integer(std::string_view text) {
+  std::size_t at = text.size();
+  while (at > 0 && ((text[at - 1] >= '0' && text[at - 1] <= '9') || text[at - 1] == '-')) {
+    --at;
+  }
+  return at;
 }
 
 template <typename Number>
@@ -136,9 +152,8 @@ void read_arguments(json::object arguments, TraceFields& fields) {
   }
 }
 
-TraceFields read_event(json::document& document) {
-  TraceFields fields;
-  for (json::field field : document.get_object()) {
+void read_members(json::object event, TraceFields& fields) {
+  for (json::field field : event) {
     const json::raw_json_string key = field.key();
     json::value value = field.value();
     if (key == "ph") {
@@ -162,7 +177,20 @@ TraceFields read_event(json::document& document) {
       read_arguments(value.get_object(), fields);
     }
   }
+}
+
+TraceFields read_event(json::document& document) {
+  TraceFields fields;
+  read_members(document.get_object(), fields);
   return fields;
+}
+
+/// Returns whether the array was all of the document.
+bool read_events(json::document& document, std::vector<TraceFields>& events) {
+  for (json::object event : document.get_array()) {
+    read_members(event, events.emplace_back());
+  }
+  return document.current_location().error() == simdjson::OUT_OF_BOUNDS;
 }
 
 std::map<int, TraceDevice> read_devices(json::document& document) {
@@ -218,9 +246,11 @@ TraceJob read_job(json::document& document) {
 struct TraceParser::Parser {
   json::parser json;
   std::string mended;
+  std::vector<TraceFields> events;
 
-  template <typename Result>
-  std::optional<Result> attempt(std::string_view text, Result (*read)(json::document&)) {
+  template <typename Read>
+  std::optional<std::invoke_result_t<Read, json::document&>> attempt(std::string_view text,
+                                                                     Read read) {
     try {
       json::document document = json.iterate(text, text.size() + kJsonPadding);
       return read(document);
@@ -254,6 +284,19 @@ std::optional<TraceFields> TraceParser::event(const JsonFrame& frame) {
   return parser_->parse(frame, read_event);
 }
 
+std::span<const TraceFields> TraceParser::events(const JsonBatch& batch) {
+  std::vector<TraceFields>& events = parser_->events;
+  events.clear();
+  std::string& array = parser_->mended;
+  array.assign(1, '[').append(batch.text).append(1, ']').append(kJsonPadding, ' ');
+  const std::optional<bool> is_whole =
+      parser_->attempt(std::string_view(array).substr(0, array.size() - kJsonPadding),
+                       [&](json::document& document) { return read_events(document, events); });
+  // Two stray quotes in members that are skipped can hide the events between them.
+  return std::span(events).first(is_whole == true && events.size() == batch.count ? batch.count
+                                                                                  : 0);
+}
+
 std::map<int, TraceDevice> TraceParser::devices(const JsonFrame& frame) {
   return parser_->parse(frame, read_devices).value_or(std::map<int, TraceDevice>());
 }
@@ -264,7 +307,7 @@ TraceJob TraceParser::job(const JsonFrame& frame) {
 
 std::optional<Nanos> parse_microseconds(std::string_view number) {
   number = bare(number);
-  if (number.find_first_of("eE") != std::string_view::npos) {
+  if (std::ranges::any_of(number, [](char c) { return c == 'e' || c == 'E'; })) {
     const std::optional<double> value = parse_all<double>(number);
     return value && std::abs(*value) < static_cast<double>(kLargestMicroseconds)
                ? std::optional<Nanos>(std::llround(static_cast<long double>(*value) * kMicrosecond))
@@ -290,7 +333,7 @@ std::optional<Nanos> parse_microseconds(std::string_view number) {
 std::optional<std::int64_t> parse_trailing_integer(std::string_view text) {
   text = bare(text);
   text.remove_suffix(text.ends_with(".0") ? 2 : 0);
-  return parse_all<std::int64_t>(text.substr(text.find_last_not_of("-0123456789") + 1));
+  return parse_all<std::int64_t>(text.substr(start_of_integer(text)));
 }
 
 }  // namespace whyidle

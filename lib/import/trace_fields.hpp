@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -57,7 +58,7 @@ struct TraceDevice {
   DeviceLimits limits;
 };
 
-/// The one user of simdjson: it takes the wanted members from single values of a trace.
+/// The one user of simdjson: it takes the wanted members from a trace's values.
 class TraceParser {
  public:
   TraceParser();
@@ -67,6 +68,9 @@ class TraceParser {
 
   /// Nothing if the event cannot be parsed, even mended.
   std::optional<TraceFields> event(const JsonFrame& frame);
+
+  /// Several times as fast. Empty unless `batch` is just what it seems, and needs no mending.
+  std::span<const TraceFields> events(const JsonBatch& batch);
 
   /// From the array of device properties.
   std::map<int, TraceDevice> devices(const JsonFrame& frame);
