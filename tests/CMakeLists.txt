@@ -4,6 +4,7 @@ add_executable(make_ranks EXCLUDE_FROM_ALL
 target_include_directories(make_ranks PRIVATE .)
 target_link_libraries(make_ranks PRIVATE whyidle_capture_file)
 set_target_properties(make_ranks PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+add_subdirectory(fuzz)
 if(WHYIDLE_HAS_CUDA)
   add_subdirectory(simgpu)
   add_executable(planted_job live/programs/planted_job.cpp)
