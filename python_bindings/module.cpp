@@ -14,6 +14,7 @@
 
 #include "import/stored_report.hpp"
 #include "python_bindings/loading.hpp"
+#include "report/json.hpp"
 #include "report/summary_figures.hpp"
 #include "report/summary_ranks.hpp"
 #include "whyidle/whyidle.hpp"
@@ -96,6 +97,24 @@ py::bytes prediction_of(const Result& result, std::size_t finding) {
   return describe_prediction(result, result.findings.at(finding));
 }
 
+std::string json_without_steps(const Result& result) {
+  std::ostringstream out;
+  write_json(out, result, JsonSteps::omit);
+  return std::move(out).str();
+}
+
+std::string json_of_device(const Result& result, std::size_t device) {
+  return Result({.devices = {result.devices.at(device)}}, nullptr).json();
+}
+
+std::int64_t step_count(const Result& result, std::size_t device, bool warmup) {
+  std::int64_t count = 0;
+  for (const StepReport& step : result.devices.at(device).steps) {
+    count += step.warmup == warmup ? step.count : 0;
+  }
+  return count;
+}
+
 Result restore(std::string json, std::string_view name) {
   std::istringstream stream(std::move(json));
   return {read_stored_report(stream, name), nullptr};
@@ -104,6 +123,9 @@ Result restore(std::string json, std::string_view name) {
 void define_results(py::module_& module) {
   py::class_<Result>(module, "Result")
       .def("json", &Result::json, WithoutGil())
+      .def("json_without_steps", json_without_steps, WithoutGil())
+      .def("json_of_device", json_of_device, WithoutGil())
+      .def("step_count", step_count)
       .def("summary", text_of<&Result::summary>)
       .def("html", text_of<&Result::html>)
       .def("ranks", [](const Result& result) { return py::bytes(describe_ranks(result)); })

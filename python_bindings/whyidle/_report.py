@@ -10,6 +10,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ._deferred import deferring
 from ._error import Error
 from ._options import PathLike, checked_path
 from ._results import (
@@ -21,6 +22,7 @@ from ._results import (
     Record,
     Replay,
     ReportWarning,
+    Step,
     Straggler,
     Verdict,
     Workload,
@@ -28,6 +30,7 @@ from ._results import (
     build_all,
     build_device,
     build_if_given,
+    unknown_part_of_step,
 )
 
 if TYPE_CHECKING:
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
 _BY_CAUSE = {"gaps_ns", "reasons_ns", "lost_by_cause"}
 
 
+@deferring("_json")
 @dataclass(frozen=True, repr=False)
 class Report(Record):
     """Why the GPUs waited. It prints as the summary, and draws itself in a notebook."""
@@ -175,18 +179,39 @@ def _add_unknown_fields(known: object, stored: object) -> None:
                 _add_unknown_fields(known[key], value)
 
 
+@dataclass(frozen=True)
+class _UnmadeSteps:
+    """One device's steps, while only the native report has them."""
+
+    result: _native.Result
+    place: int
+    stored: object
+    """What a stored report has in them that this version does not know."""
+
+    def __call__(self) -> tuple[Step, ...]:
+        steps = json.loads(self.result.json_of_device(self.place))["devices"][0]["steps"]
+        _add_unknown_fields(steps, self.stored)
+        return build_all(Step, steps)
+
+    def count(self, warmup: bool) -> int:
+        return self.result.step_count(self.place, warmup)
+
+
 def build_report(result: _native.Result, *, has_timeline: bool, text: str = "") -> Report:
     """`text` is the JSON of a stored report, which may hold more than this version knows."""
-    own_text = result.json()
-    data = json.loads(own_text)
+    data = json.loads(result.json_without_steps())
     if text:
-        _add_unknown_fields(data, json.loads(text))
+        _add_unknown_fields(data, json.loads(text, object_hook=unknown_part_of_step))
+    devices = tuple(
+        build_device(device, _UnmadeSteps(result, place, device.pop("steps", None)))
+        for place, device in enumerate(data["devices"])
+    )
     return build(
         Report,
         data,
         verdict=build(Verdict, data["verdict"]),
         findings=build_all(Finding, data["findings"]),
-        devices=tuple(build_device(device) for device in data["devices"]),
+        devices=devices,
         warnings=build_all(ReportWarning, data["warnings"]),
         replay=build(Replay, data["replay"]),
         cost=build_if_given(Cost, data["cost"]),
@@ -194,7 +219,7 @@ def build_report(result: _native.Result, *, has_timeline: bool, text: str = "") 
         stragglers=build_all(Straggler, data["stragglers"]),
         collectives=build_all(CollectiveGroup, data["collectives"]),
         overhead=build_if_given(Overhead, data["overhead"]),
-        _json=text or own_text,
+        _json=text or result.json,
         _summary=result.summary().decode(errors="replace").rstrip("\n"),
         _timeline=result if has_timeline else None,
     )

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
+
+from ._deferred import deferring
 
 Json = Mapping[str, Any]
 
@@ -91,6 +93,7 @@ class Utilization(Record):
     power_watts: Figure
 
 
+@deferring("steps")
 @dataclass(frozen=True)
 class Device(Record):
     rank: int
@@ -109,9 +112,12 @@ class Device(Record):
     utilization: Utilization = field(repr=False)
     sites: tuple[Site, ...] = field(repr=False)
     steps: tuple[Step, ...] = field(repr=False)
+    """Made when first read."""
 
     def step_count(self, *, warmup: bool = False) -> int:
         """Of the steady steps, or of warm-up. In a long run there are more than `len(steps)`."""
+        if callable(unmade := vars(self)["steps"]):
+            return int(unmade.count(warmup))
         return sum(step.count for step in self.steps if step.warmup == warmup)
 
 
@@ -243,6 +249,14 @@ def build(kind: type[R], data: Json, **parts: object) -> R:
     return kind(extra={key: data[key] for key in data if key not in names}, **known)
 
 
+def unknown_part_of_step(data: Json) -> Json | None:
+    """For a JSON parser's hook, so that it does not hold all steps: most shrink to None."""
+    names = _field_names(Step)
+    if not data.keys() >= {"index", "start_ns", "warmup", "wall_ns", "gaps_ns"}:
+        return data
+    return {key: data[key] for key in data if key not in names} or None
+
+
 def build_all(kind: type[R], items: list[Json]) -> tuple[R, ...]:
     return tuple(build(kind, item) for item in items)
 
@@ -256,7 +270,7 @@ def _build_utilization(data: Json) -> Utilization:
     return build(Utilization, data, **figures)
 
 
-def build_device(data: Json) -> Device:
+def build_device(data: Json, steps: Callable[[], tuple[Step, ...]]) -> Device:
     return build(
         Device,
         data,
@@ -264,5 +278,5 @@ def build_device(data: Json) -> Device:
         steady=build(Breakdown, data["steady"]),
         utilization=_build_utilization(data["utilization"]),
         sites=build_all(Site, data["sites"]),
-        steps=build_all(Step, data["steps"]),
+        steps=steps,
     )

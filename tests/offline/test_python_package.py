@@ -12,11 +12,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from checks import check_chrome_trace, load_chrome_trace
+from made_traces import write_trace
 
 STORED_REPORT = Path(__file__).parents[1] / "data" / "report-1.json"
 OPTIONS = {
@@ -83,6 +85,21 @@ def test_typed_results_hold_the_json(report):
     assert pickle.loads(pickle.dumps(report)) == report
     with pytest.raises(dataclasses.FrozenInstanceError):
         step.wall_ns = 0
+
+
+def test_steps_take_no_memory_until_they_are_read(whyidle, tmp_path):
+    trace = write_trace(tmp_path / "trace.json", [6000] * 3000)
+    whyidle.load(trace).write_json(tmp_path / "report.json")
+    for path in (trace, tmp_path / "report.json"):
+        tracemalloc.start()
+        (device,) = whyidle.load(path).devices
+        assert device.step_count() == 3000
+        before, _ = tracemalloc.get_traced_memory()
+        assert device.steps is device.steps
+        after, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert (type(device.steps), len(device.steps), device.step_count()) == (tuple, 3000, 3000)
+        assert before < after / 10
 
 
 def test_every_field_of_the_json_has_an_attribute(report):
