@@ -120,7 +120,7 @@ int analyze(const Request& request) {
   if (!job.drawn_ranks.empty() && job.drawn_ranks != job.all_ranks) {
     std::cerr << fmt::format("whyidle: the timelines show {} of the {} ranks: --ranks {}\n",
                              job.drawn_ranks.size(), job.all_ranks.size(),
-                             format_ranks(job.drawn_ranks));
+                             format_runs(runs_of(job.drawn_ranks)));
   }
   return 0;
 }

@@ -1,6 +1,5 @@
 #include "cli/follow.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include <utility>
 
 #include "events/text.hpp"
+#include "recorder/file_lock.hpp"
 #include "report/output_file.hpp"
 #include "report/summary.hpp"
 
@@ -60,20 +60,9 @@ struct Sighting {
 
 using Sightings = std::map<fs::path, Sighting>;
 
-/// A recorder holds a lock on its capture for as long as it lives.
-bool is_locked(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    return false;
-  }
-  struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  const bool locked = fcntl(descriptor, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-  close(descriptor);
-  return locked;
-}
-
 void look_at(const fs::path& file, Sightings& sightings) {
-  const bool locked = is_locked(file);  // First, so that what follows is final if it is not.
+  // First, so that what follows is final if it is not.
+  const bool locked = is_locked(file) == true;
   std::error_code error;
   Sighting sighting{fs::file_size(file, error), fs::last_write_time(file, error)};
   if (!error) {

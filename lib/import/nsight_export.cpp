@@ -8,6 +8,7 @@
 #include <map>
 #include <utility>
 
+#include "events/shell_word.hpp"
 #include "events/text.hpp"
 #include "import/nsight_events.hpp"
 #include "import/nsight_nccl.hpp"
@@ -20,18 +21,6 @@ constexpr Nanos kLargestBase = 4'000'000'000 * kSecond;
 constexpr std::int64_t kThreadsPerWarp = 32;
 /// Each takes a pass over the tables. One machine has far fewer.
 constexpr std::size_t kMostProcesses = 1024;
-
-std::string shell_word(const std::string& path) {
-  std::string text = printable(path.starts_with('-') ? "./" + path : path);
-  if (text.find_first_of(" '\"\\$`*?[]{}()<>|&;!#~") == std::string::npos) {
-    return text;
-  }
-  std::string word = "'";
-  for (const char c : text) {
-    word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  }
-  return word + "'";
-}
 
 }  // namespace
 
@@ -228,7 +217,7 @@ Error needs_export(const InputFile& report) {
           fmt::format("{} is an Nsight Systems report, which only nsys can read", report.name()),
           fmt::format("Give whyidle its export: nsys export --type sqlite --include-blobs=true "
                       "--output {} {}",
-                      shell_word(output), shell_word(report.shown_path()))};
+                      shell_word(printable(output.string())), shell_word(report.name()))};
 }
 
 }  // namespace whyidle

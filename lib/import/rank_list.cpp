@@ -42,16 +42,4 @@ bool RankList::contains(int rank) const {
       runs_, [&](const auto& run) { return run.first <= rank && rank <= run.second; });
 }
 
-std::string format_ranks(const std::set<int>& ranks) {
-  std::string text;
-  for (auto first = ranks.begin(); first != ranks.end();) {
-    auto last = std::adjacent_find(first, ranks.end(), [](int a, int b) { return b - 1 != a; });
-    last = last == ranks.end() ? std::prev(last) : last;
-    text += fmt::format("{}{}", text.empty() ? "" : ",", *first);
-    text += first == last ? "" : fmt::format("-{}", *last);
-    first = std::next(last);
-  }
-  return text;
-}
-
 }  // namespace whyidle

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <set>
-#include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
+
+#include "analysis/ranks/runs.hpp"
 
 namespace whyidle {
 
@@ -17,9 +16,7 @@ class RankList {
   [[nodiscard]] bool contains(int rank) const;
 
  private:
-  std::vector<std::pair<int, int>> runs_;
+  std::vector<RankRun> runs_;
 };
-
-std::string format_ranks(const std::set<int>& ranks);
 
 }  // namespace whyidle

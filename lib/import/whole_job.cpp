@@ -33,7 +33,7 @@ std::set<int> choose_ranks(const WholeJob& job, const std::optional<RankList>& w
     if (chosen.empty()) {
       throw Error(ErrorCode::usage,
                   fmt::format("none of the chosen ranks was recorded. The recorded ones are {}",
-                              format_ranks(job.all_ranks)));
+                              format_runs(runs_of(job.all_ranks))));
     }
   } else if (chosen.size() > kFewRanks) {
     chosen.clear();

@@ -21,6 +21,7 @@
 
 #include "capture_file/chunk_stream.hpp"
 #include "recorder/capture_name.hpp"
+#include "recorder/file_lock.hpp"
 #include "recorder/run_report.hpp"
 #include "whyidle/error.hpp"
 
@@ -47,18 +48,12 @@ bool was_written_within(const fs::path& path, std::chrono::seconds time) {
 
 /// Never ask this of a capture that this process has open: closing it again would drop the lock.
 Activity activity_of(const CaptureName& name) {
-  const int descriptor = open(name.path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    return Activity::ended;
-  }
-  struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  const bool has_locks = fcntl(descriptor, F_GETLK, &lock) == 0;
-  close(descriptor);
-  if (has_locks && lock.l_type != F_UNLCK) {
+  const std::optional<bool> locked = is_locked(name.path);
+  if (locked == true) {
     return Activity::locked;
   }
   // Some cluster file systems have no locks, and some only within each node.
-  const bool is_recent = !(has_locks && name.is_of_this_host()) &&
+  const bool is_recent = !(locked.has_value() && name.is_of_this_host()) &&
                          was_written_within(name.path, kLongestSilence) &&
                          !capture::has_trailer(name.path);
   return is_recent ? Activity::recent : Activity::ended;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "events/shell_word.hpp"
 #include "report/chrome_trace.hpp"
 #include "report/html.hpp"
 #include "report/json.hpp"
@@ -10,21 +11,6 @@
 #include "whyidle/error.hpp"
 
 namespace whyidle {
-namespace {
-
-/// The path as one word of a shell command.
-std::string shell_word(const std::string& path) {
-  if (path.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;!#~") == std::string::npos) {
-    return path;
-  }
-  std::string word = "'";
-  for (const char c : path) {
-    word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  }
-  return word + "'";
-}
-
-}  // namespace
 
 void write_run_files(const std::filesystem::path& folder, const Report& report,
                      std::span<const RankSummary> ranks) {

@@ -9,34 +9,20 @@
 #include <string_view>
 #include <tuple>
 
+#include "analysis/ranks/runs.hpp"
+
 namespace whyidle {
 namespace {
 
-constexpr int kMostRunsListed = 8;
+constexpr std::size_t kMostRunsListed = 8;
 constexpr Nanos kLongestBreak = 3600 * kSecond;
 
-/// "rank 3", "ranks 0-2, 5". Takes runs of ranks, each as its first and its last.
-std::string list_runs(const std::vector<std::pair<int, int>>& runs) {
-  std::string text = runs.size() == 1 && runs[0].first == runs[0].second ? "rank " : "ranks ";
-  for (int listed = 0; const auto& [first, last] : runs) {
-    if (++listed > kMostRunsListed) {
-      return text + " and more";
-    }
-    text += fmt::format("{}{}", listed > 1 ? ", " : "", first);
-    text += last > first ? fmt::format("-{}", last) : "";
-  }
-  return text;
-}
-
-std::string list_ranks(const std::set<int>& ranks) {
-  std::vector<std::pair<int, int>> runs;
-  for (const int rank : ranks) {
-    if (runs.empty() || runs.back().second + 1 != rank) {
-      runs.emplace_back(rank, rank);
-    }
-    runs.back().second = rank;
-  }
-  return list_runs(runs);
+/// "rank 3", "ranks 0-2, 5".
+std::string list_runs(std::span<const RankRun> runs) {
+  const bool is_one = runs.size() == 1 && runs[0].first == runs[0].second;
+  return fmt::format("{} {}{}", is_one ? "rank" : "ranks",
+                     format_runs(runs.first(std::min(runs.size(), kMostRunsListed)), ", "),
+                     runs.size() > kMostRunsListed ? " and more" : "");
 }
 
 Nanos end_of(const Member& member) {
@@ -105,7 +91,7 @@ void form_cohorts(Roster& roster) {
     complain(roster, "duplicate_rank",
              fmt::format("There are several recordings of {} at the same time. All are counted, "
                          "and the first is matched with the other ranks.",
-                         list_ranks(duplicates)));
+                         list_runs(runs_of(duplicates))));
   }
 }
 
