@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "capture_file/plausible.hpp"
 #include "capture_file/summary_parts.hpp"
-#include "whyidle/error.hpp"
 
 namespace whyidle::capture {
 namespace {
@@ -31,10 +31,10 @@ void fields(Io& io, Coded<Io, std::vector<LoggedStep>> entries) {
   io.list(entries, [&](auto& entry) {
     io.number(entry.silence_ns);
     code(io, entry.step, next);
-    if (entry.step.count < 1 || entry.step.time.wall_ns < 0) {
-      throw Error(ErrorCode::bad_input, "a step is malformed");
-    }
   });
+  if constexpr (Io::kReads) {
+    vet(entries);
+  }
 }
 
 template <typename Io>

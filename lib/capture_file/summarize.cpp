@@ -8,11 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "capture_file/plausible.hpp"
 #include "capture_file/reader.hpp"
-#include "capture_file/summary_codec.hpp"
 #include "capture_file/summary_reader.hpp"
 #include "events/range_rules.hpp"
 #include "events/text.hpp"
+#include "events/time_gate.hpp"
 #include "events/units.hpp"
 #include "whyidle/error.hpp"
 
@@ -53,6 +54,9 @@ class Rerun final : private EventSink {
       reader_.mark_unsettled_end();
     }
     Digest digest = analyzer_.conclude();
+    digest.summary.partial |= impossible_ > 0;
+    add_warning(digest.summary.warnings,
+                {"unreadable_events", impossible_, "Events with impossible times were skipped."});
     for (const Warning& warning : rules_.warnings()) {
       if (std::ranges::count(digest.summary.warnings, warning) == 0) {
         digest.summary.warnings.push_back(warning);
@@ -66,14 +70,27 @@ class Rerun final : private EventSink {
  private:
   void add(const Event& event) override {
     Event ruled = event;
+    if (event.kind == EventKind::loss) {  // Never skipped: its time would pass for idle time.
+      ruled.start_ns = gate_.nearest(event.start_ns);
+      ruled.end_ns = gate_.nearest(event.end_ns);
+    } else if (!gate_.admits(event)) {
+      ++impossible_;
+      return;
+    }
     rules_.apply(ruled, recording_.names);
     analyzer_.add(ruled);
   }
 
-  void advance(Nanos watermark_ns) override { analyzer_.advance(watermark_ns); }
+  void advance(Nanos watermark_ns) override {
+    if (gate_.is_set() && gate_.admits(watermark_ns)) {
+      analyzer_.advance(watermark_ns);
+    }
+  }
 
   Recording recording_;
   RangeRules rules_;
+  TimeGate gate_;
+  std::int64_t impossible_ = 0;
   Analyzer analyzer_;
   capture::EventReader reader_;
 };
@@ -113,9 +130,7 @@ class Summarizer {
       ending_ = Ending::damaged;
     }
     RankSummary summary = assemble(by_events ? analyze_events(has_new) : restore_checkpoint());
-    if (!by_events) {
-      check_summary(summary);
-    }
+    capture::vet(summary);
     if (ending_ != Ending::trailer) {
       summary.partial = true;
       summary.warnings.push_back(capture::warning_for(ending_, label_));
@@ -175,6 +190,7 @@ class Summarizer {
     Recording& names = rerun_ ? rerun_->recording() : own_names;
     std::vector<Segment> earlier = rerun_ ? rerun_->finish(false).segments : std::vector<Segment>();
     Digest digest = summaries_.finish(names);
+    capture::vet(digest);
     if (analysis_.timeline_limit == 0) {
       digest.last_segment.reset();
       return digest;

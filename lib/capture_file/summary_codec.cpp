@@ -1,7 +1,6 @@
 #include "capture_file/summary_codec.hpp"
 
-#include <algorithm>
-
+#include "capture_file/plausible.hpp"
 #include "capture_file/summary_parts.hpp"
 #include "whyidle/error.hpp"
 
@@ -33,23 +32,8 @@ RankSummary decode_summary(std::string_view bytes) {
   RankSummary summary;
   capture::Decoder in(checked.substr(kSummaryMagic.size()));
   in.record([&] { capture::code(in, summary); });
-  check_summary(summary);
+  capture::vet(summary);
   return summary;
-}
-
-void check_summary(const RankSummary& summary) {
-  for (const DeviceReport& device : summary.devices) {
-    require(!device.steps.empty());
-    require(std::ranges::all_of(device.steps, [](const StepReport& step) {
-      return step.count > 0 && step.time.wall_ns >= 0;
-    }));
-  }
-  for (const DeviceCollectives& device : summary.collectives) {
-    require(device.stride > 0);
-    require(std::ranges::all_of(device.records, [&](const CollectiveRecord& record) {
-      return record.channel < device.channels.size();
-    }));
-  }
 }
 
 }  // namespace whyidle

@@ -13,8 +13,4 @@ std::string encode_summary(const RankSummary& summary);
 /// Throws Error for bytes that are cut off, damaged or no summary.
 RankSummary decode_summary(std::string_view bytes);
 
-/// Throws Error if `summary`, which came from a file, breaks what the merge and the reports rely
-/// on.
-void check_summary(const RankSummary& summary);
-
 }  // namespace whyidle

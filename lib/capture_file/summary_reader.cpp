@@ -5,6 +5,7 @@
 
 #include "analysis/utilization.hpp"
 #include "capture_file/format.hpp"
+#include "capture_file/plausible.hpp"
 
 namespace whyidle::capture {
 namespace {
@@ -76,6 +77,7 @@ std::size_t SummaryReader::step_limit() const {
 void SummaryReader::read_steps(const StepBatch& batch) {
   Journal& journal =
       journals_.try_emplace(batch.device, Journal{StepSeries(step_limit())}).first->second;
+  journal.sum = vet(batch.entries, journal.sum);
   journal.newer.insert(journal.newer.end(), batch.entries.begin(), batch.entries.end());
   settle(batch.device, journal);
 }

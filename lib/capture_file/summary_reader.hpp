@@ -35,6 +35,7 @@ class SummaryReader {
   struct Journal {
     StepSeries series;
     std::vector<LoggedStep> newer;  // Than the checkpoint.
+    LoggedStep sum{.step = {.count = 0}};
   };
 
   void read_steps(const StepBatch& batch);

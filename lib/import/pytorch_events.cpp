@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "analysis/median.hpp"
 #include "events/classify.hpp"
 #include "import/python_frames.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 constexpr Nanos kLongestDuration = kSecond * 3600 * 24 * 30;
 
 constexpr Nanos kLongestStart = 600 * kSecond;
+constexpr std::size_t kStartsSampled = 101;
 
 enum class Category : std::uint8_t { kernel, copy, memset, call, op, annotation, frame, overhead };
 
@@ -139,6 +141,10 @@ void PytorchEvents::take_operation(Event event, EventKind kind, const TraceField
   if (event.kind == EventKind::collective) {
     collectives_.note_kernel(event, fields);
   }
+  if (kind != EventKind::untimed && event.start_ns != 0 &&
+      some_starts_ns_.size() < kStartsSampled) {
+    some_starts_ns_.push_back(event.start_ns);
+  }
   operations_ += kind == EventKind::untimed ? 0 : 1;
 }
 
@@ -178,9 +184,13 @@ void PytorchEvents::add_span(Event event, EventKind kind, std::string_view name)
 }
 
 void PytorchEvents::pass_on(Event event, Nanos base_ns, EventSink& sink) {
+  if (!some_starts_ns_.empty()) {
+    gate_.admits(median(std::exchange(some_starts_ns_, {})));
+  }
   // A time of 0 is a lost one, unless the trace really starts there.
-  if (event.start_ns == 0 && event.kind != EventKind::untimed && earliest_ns_ != kNever &&
-      earliest_ns_ > kLongestStart) {
+  const bool is_lost = event.start_ns == 0 && event.kind != EventKind::untimed &&
+                       earliest_ns_ != kNever && earliest_ns_ > kLongestStart;
+  if (is_lost || !gate_.admits(event)) {
     ++without_time_;
     if (!is_operation(event.kind)) {
       return;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "events/recording.hpp"
+#include "events/time_gate.hpp"
 #include "import/event_sorter.hpp"
 #include "import/missing_work.hpp"
 #include "import/pytorch_collectives.hpp"
@@ -42,6 +43,8 @@ class PytorchEvents {
   std::vector<std::optional<EventKind>> kernel_kinds_;  // By name: the names are long.
   MissingWork missing_work_;
   PytorchCollectives collectives_;
+  std::vector<Nanos> some_starts_ns_;  // Of the first operations. Their median is a sound time.
+  TimeGate gate_;
   Nanos earliest_ns_ = kNever;  // But for 0.
   std::int64_t operations_ = 0;
   std::int64_t calls_ = 0;

@@ -8,10 +8,13 @@ add_test(NAME fuzz_findings COMMAND fuzz_replay "${CMAKE_CURRENT_SOURCE_DIR}/fin
 add_executable(capture_seeds EXCLUDE_FROM_ALL capture_seeds.cpp)
 target_link_libraries(capture_seeds PRIVATE whyidle_import whyidle_capture_file)
 
+add_library(fuzz_mutator OBJECT EXCLUDE_FROM_ALL mutator.cpp)
+target_link_libraries(fuzz_mutator PRIVATE whyidle_capture_file)
+
 # In the build of ./dev fuzz, which uses fmt's compiled library so as not to instrument it anew in
 # every file.
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   add_executable(fuzzer)
-  target_link_libraries(fuzzer PRIVATE fuzz_harness fmt::fmt)
+  target_link_libraries(fuzzer PRIVATE fuzz_harness fuzz_mutator fmt::fmt)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

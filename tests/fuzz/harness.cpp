@@ -77,6 +77,9 @@ void write_reports(const Report& report, std::span<const RankSummary> ranks) {
 
 /// A process that ran collectives gets a twin, so that there is something to match them with.
 void merge_and_report(std::vector<RankSummary> ranks) {
+  if (ranks.front().devices.empty()) {
+    return;
+  }
   if (ranks.size() == 1 && !ranks.front().collectives.empty()) {
     RankSummary twin = ranks.front();
     for (DeviceReport& device : twin.devices) {
@@ -87,12 +90,6 @@ void merge_and_report(std::vector<RankSummary> ranks) {
   const Report report = merge(ranks);
   split_drawn_gaps(ranks);
   write_reports(report, ranks);
-}
-
-void read_summary(std::string& bytes) {
-  const std::size_t checked = bytes.size() - kChecksumBytes;
-  set_checksum(bytes, checked, capture::crc32(std::string_view(bytes).substr(0, checked)));
-  merge_and_report({decode_summary(bytes)});
 }
 
 void read_file(const std::filesystem::path& path) {
@@ -106,15 +103,22 @@ void read_file(const std::filesystem::path& path) {
 
 }  // namespace
 
+void reseal(std::string& bytes) {
+  if (bytes.starts_with(capture::kMagic)) {
+    reseal_chunks(bytes);
+  } else if (bytes.starts_with(kSummaryMagic) && bytes.size() > 2 * kChecksumBytes) {
+    const std::size_t checked = bytes.size() - kChecksumBytes;
+    set_checksum(bytes, checked, capture::crc32(std::string_view(bytes).substr(0, checked)));
+  }
+}
+
 void read_and_report(std::string bytes) {
   const std::filesystem::path path =
       std::filesystem::temp_directory_path() / ("whyidle-fuzz-" + std::to_string(getpid()));
-  if (bytes.starts_with(capture::kMagic)) {
-    reseal_chunks(bytes);
-  }
+  reseal(bytes);
   try {
-    if (bytes.starts_with("WHYS")) {
-      read_summary(bytes);
+    if (bytes.starts_with(kSummaryMagic)) {
+      merge_and_report({decode_summary(bytes)});
     } else {
       std::ofstream(path, std::ios::binary) << bytes;
       read_file(path);

@@ -219,3 +219,13 @@ def test_a_capture_cut_off_before_any_work_is_named_once(whyidle, tmp_path):
     result = whyidle("analyze", tmp_path / "cut.whyidle")
     assert "cut off before any step's GPU work" in result.stderr
     assert result.stderr.count("cut.whyidle") == 1
+
+
+@pytest.mark.parametrize("time_us", [5, 2_999_999_999_999_999])
+def test_a_kernel_from_another_decade_is_counted_as_lost(analyze, tmp_path, time_us):
+    trace = make_trace(TEN_STEPS)
+    trace["traceEvents"][9]["ts"] = time_us
+    (tmp_path / "trace.json").write_text(json.dumps(trace))
+    report = analyze(tmp_path / "trace.json")
+    assert [(each["code"], each["count"]) for each in report["warnings"]] == [("untimed_events", 1)]
+    assert report["devices"][0]["total"]["wall_ns"] == 100_000_000

@@ -65,7 +65,80 @@ def test_a_compressed_file_that_is_cut_off_is_partial(whyidle, analyze, text, su
 
 def test_a_trailing_comma_and_deep_nesting_change_nothing(analyze, tmp_path):
     plain = json.dumps(make_trace([6000] * 4) | {"traceName": "a"})
-    deep = '"args": {"shape": ' + "[" * 100_000 + "]" * 100_000 + "}"
+    deep = '"args": {"shape": ' + "[" * 60_000 + "]" * 60_000 + "}"
     (tmp_path / "plain").write_text(plain)
     (tmp_path / "edited").write_text(plain[:-1].replace('"args": {}', deep, 1) + ",}")
     assert analyze(tmp_path / "edited") == analyze(tmp_path / "plain")
+
+
+@pytest.mark.parametrize(
+    ("value", "limit"),
+    [("[" * 70_000 + "]" * 70_000, "65536 levels"), (f'"{"k" * 2**21}"', "over 1 MiB")],
+    ids=["nesting", "name"],
+)
+def test_what_is_past_a_limit_is_refused_with_the_limit(whyidle, tmp_path, value, limit):
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps(make_trace([6000] * 4)).replace('"gemm"', value, 1))
+    result = whyidle("analyze", path)
+    assert result.returncode == 1
+    assert limit in result.stderr
+
+
+def test_a_value_that_never_ends_is_refused_without_reading_it_all(whyidle, tmp_path):
+    path = tmp_path / "trace.json.zst"
+    path.write_bytes(zstd(b'[{"name": "') + zstd(b"k" * 2**24) * 10_000)  # 156 GiB.
+    assert "over 256 MiB" in whyidle("analyze", path).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ['"x": ["5" disk"]', '"x": [{"a": 1}, {"b": 2}]', '"x": "}, {"', '"x": "\udcff"'],
+    ids=["stray quote", "objects", "braces", "not UTF-8"],
+)
+def test_odd_arguments_here_and_there_hide_no_event(analyze, text, tmp_path, arguments):
+    """Most of a long file is parsed many events at a time, on a guess at where they end."""
+    pieces = text.split(b'"noise"')
+    odd = arguments.encode(errors="surrogateescape") + b', "noise"'
+    edited = b"".join(
+        piece + (odd if place % 701 in (3, 9) else b'"noise"')
+        for place, piece in enumerate(pieces[:-1])
+    )
+    (tmp_path / "plain").write_bytes(text)
+    (tmp_path / "edited").write_bytes(edited + pieces[-1])
+    assert analyze(tmp_path / "edited") == analyze(tmp_path / "plain")
+
+
+def test_the_quirks_of_real_traces_change_nothing(analyze, tmp_path):
+    clean, odd = make_trace([6000] * 4), make_trace([6000] * 4)
+    base_us = odd["traceEvents"][0]["ts"]
+    older = {"kernel": "Kernel", "cuda_runtime": "Runtime", "user_annotation": "Operator"}
+    for place, event in enumerate(odd["traceEvents"]):
+        event["ts"] = float(event["ts"] - base_us + 1000)
+        event["args"]["id"] = 2**64 - 1
+        if event["cat"] == "kernel":
+            event |= {"tid": "stream 7", "pid": -1}
+        elif place % 2:
+            event |= {"tid": str(event["tid"]), "pid": "50"}
+        if event["name"] != "log":  # It would be taken for an operator.
+            event["cat"] = older[event["cat"]]
+    row = {"ph": "X", "name": "wait", "pid": 0, "tid": 7, "ts": 1000, "dur": 5000}
+    odd["traceEvents"] += [
+        {},
+        row,
+        row | {"cat": "cuda_sync"},
+        row | {"cat": "gpu_user_annotation"},
+    ]
+    odd["computeProperties"] = odd.pop("deviceProperties")
+    odd["baseTimeNanoseconds"] = (base_us - 1000) * 1000
+    (tmp_path / "clean").write_text(json.dumps(clean))
+    (tmp_path / "odd").write_text(json.dumps(odd))
+    assert analyze(tmp_path / "odd") == analyze(tmp_path / "clean")
+
+
+def test_other_json_beside_a_trace_is_named_and_skipped(analyze, tmp_path):
+    (tmp_path / "trace.json").write_text(json.dumps(make_trace([6000] * 4)))
+    clean = analyze(tmp_path)
+    (tmp_path / "config.json").write_text('{"lr": 0.1}')
+    report = analyze(tmp_path)
+    assert report["devices"] == clean["devices"]
+    assert "config.json" in report["warnings"][0]["text"]

@@ -25,7 +25,7 @@ RankSummary full_summary() {
   device.clock_offset_ns = -5;
   device.utilization.power_watts = {312.5, Figure::Basis::measured};
   device.sites.push_back({Reason::gc, "train.py:3", 11, 2});
-  device.steps.at(1) = {-3, kDawn, StepSource::loader, true, false, device.total, 64, 99};
+  device.steps.at(1) = {-3, -kSecond, StepSource::loader, true, false, device.total, 64, 99};
   summary.partial = summary.has_rank = summary.evidence.is_pytorch = true;
   summary.evidence.tally.gauges[1] = {5, 6, 7};
   summary.timeline.omitted_from_ns = 10;
