@@ -31,7 +31,7 @@ class BufferExchange {
 
   /// Beyond `most_queued_records`, the contents of further buffers are counted as lost.
   /// Declining a buffer makes CUPTI drop and count, but can crash it before 12.9.
-  explicit BufferExchange(bool may_decline, std::size_t most_queued_records = 200'000);
+  explicit BufferExchange(bool may_decline, std::size_t most_queued_records = 100'000);
   BufferExchange(const BufferExchange&) = delete;
   BufferExchange& operator=(const BufferExchange&) = delete;
   ~BufferExchange();

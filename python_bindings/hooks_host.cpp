@@ -6,7 +6,6 @@
 
 #include <array>
 #include <atomic>
-#include <cstdint>
 #include <exception>
 #include <string_view>
 #include <utility>
@@ -89,19 +88,6 @@ WHYIDLE_API void whyidle_attach_python() noexcept {
   }
 }
 
-WHYIDLE_API std::uint64_t whyidle_span_begin(int kind, const char* name,
-                                             std::uint64_t detail) noexcept {
-  return whyidle::marks::begin(static_cast<whyidle::EventKind>(kind), name, detail);
-}
-
-WHYIDLE_API void whyidle_span_end(std::uint64_t span) noexcept {
-  whyidle::marks::end(span);
-}
-
-WHYIDLE_API std::uint64_t whyidle_call_site_begin() noexcept {
-  return whyidle::python::begin_call_site();
-}
-
 WHYIDLE_API void whyidle_start_lines(int hex_version, const char* standard_library,
                                      const char* own_folder) noexcept {
   whyidle::python::start_lines(hex_version, standard_library, own_folder);
@@ -109,10 +95,6 @@ WHYIDLE_API void whyidle_start_lines(int hex_version, const char* standard_libra
 
 WHYIDLE_API void whyidle_stop_lines() noexcept {
   whyidle::python::stop_lines();
-}
-
-WHYIDLE_API void whyidle_sample_this_thread() noexcept {
-  whyidle::python::sample_this_thread();
 }
 
 WHYIDLE_API void whyidle_set_watched(int loader, int checkpoints) noexcept {

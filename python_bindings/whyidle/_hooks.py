@@ -14,45 +14,19 @@ import gc
 import os
 import sys
 import threading
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any, Callable
 
 from ._hooks_checkpoints import CHECKPOINT_CALLS, CheckpointHooks
-from ._hooks_library import COMPILE, OPTIMIZER, Library
+from ._hooks_library import COMPILE, Library
 from ._hooks_loader import LoaderHooks
+from ._hooks_optimizer import OptimizerHooks
 from ._hooks_patcher import Function, ImportWatcher, Patcher
 from ._hooks_profiler import ProfilerHooks
 
 
 class _ThreadState(threading.local):
-    optimizer_span = 0
-    optimizer_depth = 0
-    optimizer_steps = 0
     compile_span = 0
-
-
-def _running_optimizer_steps(source_file: str | None) -> int:
-    """How many calls of an optimizer's step are on this thread's stack."""
-    count = 0
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        count += frame.f_code.co_name == "wrapper" and frame.f_code.co_filename == source_file
-        frame = frame.f_back
-    return count
-
-
-def _was_ever_made(optimizer_class: type) -> bool:
-    """Or one of its subclasses. Making the first of a class is what hooks its step."""
-    is_hooked = getattr(vars(optimizer_class).get("step"), "hooked", False)
-    return is_hooked or any(map(_was_ever_made, optimizer_class.__subclasses__()))
-
-
-def _step_name(optimizer: Any) -> bytes:
-    try:
-        fused = any(group.get("fused") for group in optimizer.param_groups)
-    except Exception:
-        fused = False
-    return f"Optimizer.step#{type(optimizer).__name__}(fused={fused})".encode()
 
 
 class Hooks:
@@ -63,7 +37,7 @@ class Hooks:
         self._library = Library(library_path)
         self._thread = _ThreadState()
         self._patcher = Patcher()
-        self._optimizer_handles: list[Any] = []
+        self._optimizers = OptimizerHooks(self._library)
         self._patched: set[str] = set()
         patch_loader = functools.partial(LoaderHooks(self._library).patch, self._patcher)
         patch_checkpoints = functools.partial(CheckpointHooks(self._library).patch, self._patcher)
@@ -71,8 +45,10 @@ class Hooks:
         self._patches: dict[str, Callable[[Any], None]] = {
             "torch.utils.data.dataloader": patch_loader,
             **dict.fromkeys(CHECKPOINT_CALLS, patch_checkpoints),
-            "torch.optim.optimizer": self._patch_optimizer,
-            "torch.amp.grad_scaler": self._patch_scaler,
+            "torch.optim.optimizer": functools.partial(self._optimizers.patch, self._patcher),
+            "torch.amp.grad_scaler": functools.partial(
+                self._optimizers.patch_scaler, self._patcher
+            ),
             "torch.autograd.profiler": functools.partial(profiler.patch, self._patcher),
             "torch.profiler.profiler": functools.partial(profiler.patch_frontend, self._patcher),
             "torch._dynamo.callback": self._patch_compile,
@@ -105,7 +81,7 @@ class Hooks:
         self._library.set_watched(False, False)
         self._library.set_has_optimizer(False)
         self._library.watch_profiler(False)
-        self._unhook_optimizer()
+        self._optimizers.unhook()
         self._patcher.unwrap_all()
         with contextlib.suppress(ValueError):
             sys.meta_path.remove(self._watcher)
@@ -121,68 +97,6 @@ class Hooks:
                 "torch.serialization" in self._patched,
             )
             self._patcher.hide_from_dynamo()
-
-    def _patch_optimizer(self, module: Any) -> None:
-        def wrap(original: Function) -> Function:
-            def __init__(*args: Any, **kwargs: Any) -> Any:
-                self._library.set_has_optimizer(True)
-                return original(*args, **kwargs)
-
-            return __init__
-
-        self._hook_optimizer(module)
-        self._patcher.wrap(module.Optimizer, "__init__", wrap)
-        self._library.set_has_optimizer(_was_ever_made(module.Optimizer))
-
-    def _hook_optimizer(self, module: Any) -> None:
-        library, thread = self._library, self._thread
-
-        def before(optimizer: Any, args: Any, kwargs: Any) -> None:
-            # A step may call another: its parent class's, or that of an optimizer that it wraps.
-            if thread.optimizer_depth and _running_optimizer_steps(module.__file__) > 1:
-                thread.optimizer_depth += 1
-                return
-            library.end(thread.optimizer_span)  # Still open only if the last step raised.
-            library.sample_this_thread()
-            thread.optimizer_span = library.begin(OPTIMIZER, _step_name(optimizer), id(optimizer))
-            thread.optimizer_depth = 1
-            thread.optimizer_steps += 1
-
-        def after(optimizer: Any, args: Any, kwargs: Any) -> None:
-            thread.optimizer_depth = max(thread.optimizer_depth - 1, 0)
-            if not thread.optimizer_depth:
-                library.end(thread.optimizer_span)
-                thread.optimizer_span = 0
-
-        # Inside a compiled step, these must run as they are and not be traced.
-        disable = getattr(sys.modules.get("torch._dynamo"), "disable", lambda hook: hook)
-        hooks = disable(before), disable(after)
-        self._unhook_optimizer()
-        self._optimizer_handles = [
-            module.register_optimizer_step_pre_hook(hooks[0]),
-            module.register_optimizer_step_post_hook(hooks[1]),
-        ]
-
-    def _unhook_optimizer(self) -> None:
-        while self._optimizer_handles:
-            self._optimizer_handles.pop().remove()
-
-    def _patch_scaler(self, module: Any) -> None:
-        library = self._library
-
-        def wrap(original: Function) -> Function:
-            def _maybe_opt_step(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-                steps = self._thread.optimizer_steps
-                result = original(scaler, optimizer, *args, **kwargs)
-                # After an overflow the optimizer is not called, but the iteration is a step.
-                if self._thread.optimizer_steps == steps:
-                    span = library.begin(OPTIMIZER, b"Optimizer.step (skipped)", id(optimizer))
-                    library.end(span)
-                return result
-
-            return _maybe_opt_step
-
-        self._patcher.wrap(module.GradScaler, "_maybe_opt_step", wrap)
 
     def _patch_compile(self, module: Any) -> None:
         """Patches the handler, because torch._dynamo.reset() forgets registered callbacks."""
@@ -208,7 +122,7 @@ class Hooks:
 
     def _prepare_for_dynamo(self, module: Any) -> None:
         if "torch.optim.optimizer" in self._patched:
-            self._hook_optimizer(sys.modules["torch.optim.optimizer"])
+            self._optimizers.hook(sys.modules["torch.optim.optimizer"])
 
 
 # A preloaded job that imports whyidle has two copies of this module. They meet in `sys`.

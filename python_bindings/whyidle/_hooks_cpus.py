@@ -61,7 +61,7 @@ def _demand_ns(pid: int) -> int:
 def _own_demand_ns() -> int:
     """Likewise, of this thread. The kernel's file lags behind for one that is running."""
     waiting_ns = 0
-    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat", "rb", 0) as file:
+    with contextlib.suppress(Exception), open("/proc/thread-self/schedstat", "rb", 0) as file:
         waiting_ns = int(file.read().split()[1])
     return time.thread_time_ns() + waiting_ns
 
@@ -93,20 +93,17 @@ class FetchCpuUse:
 
     def __init__(self) -> None:
         self.percent: int | None = None
+        self.is_measuring = False
         self._began_ns = 0
-        self._demand_ns: int | None = None
+        self._demand_ns = 0
 
     def begin(self) -> None:
-        self._demand_ns = None  # Still set if the last fetch found the epoch's end.
-        if time.monotonic_ns() - self._began_ns >= REFRESH_PERIOD_NS:
-            self._began_ns = time.monotonic_ns()
-            with contextlib.suppress(OSError, ValueError):
-                self._demand_ns = _own_demand_ns()
+        now_ns = time.monotonic_ns()
+        self.is_measuring = now_ns - self._began_ns >= REFRESH_PERIOD_NS
+        if self.is_measuring:
+            self._began_ns, self._demand_ns = now_ns, _own_demand_ns()
 
     def end(self) -> None:
-        before_ns, self._demand_ns = self._demand_ns, None
-        if before_ns is not None:
-            with contextlib.suppress(OSError, ValueError):
-                demand_ns = _own_demand_ns() - before_ns
-                elapsed_ns = max(time.monotonic_ns() - self._began_ns, 1)
-                self.percent = max(0, min(round(100 * demand_ns / elapsed_ns), 100))
+        demand_ns = _own_demand_ns() - self._demand_ns
+        elapsed_ns = max(time.monotonic_ns() - self._began_ns, 1)
+        self.percent = max(0, min(round(100 * demand_ns / elapsed_ns), 100))

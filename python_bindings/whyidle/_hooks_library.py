@@ -1,4 +1,4 @@
-"""The functions of libwhyidle.so through which the hooks report. See hooks_host.cpp."""
+"""The hooks' way into libwhyidle.so. See hooks_host.cpp and span_functions.cpp."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ class Library:
             function.restype, function.argtypes = result, arguments
             return function
 
-        span, number, text = ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p
-        self.begin: Callable[[int, bytes, int], int] = declare(
-            "span_begin", span, number, text, ctypes.c_uint64
-        )
-        self.begin_call_site: Callable[[], int] = declare("call_site_begin", span)
-        self.end: Callable[[int], None] = declare("span_end", None, span)
+        number, text = ctypes.c_int, ctypes.c_char_p
+        builtin = declare("builtin", ctypes.py_object, text)
+        self.begin: Callable[[int, bytes, int], int] = builtin(b"begin")
+        self.begin_call_site: Callable[[], int] = builtin(b"begin_call_site")
+        self.end: Callable[[int], object] = builtin(b"end")
+        self.sample_this_thread: Callable[[], object] = builtin(b"sample_this_thread")
         self.set_watched = declare("set_watched", None, number, number)
         self.on_gc = declare("on_gc", None, ctypes.c_wchar_p, ctypes.py_object)
         self.set_has_optimizer = declare("set_has_optimizer", None, number)
@@ -39,7 +39,6 @@ class Library:
         self.take_cupti_back = declare("take_cupti_back", None)
         self.start_lines = declare("start_lines", None, number, text, text)
         self.stop_lines = declare("stop_lines", None)
-        self.sample_this_thread = declare("sample_this_thread", None)
 
     def silence(self) -> None:
         """A wrapper that the job has kept a reference to, or wrapped in turn, goes on unseen."""

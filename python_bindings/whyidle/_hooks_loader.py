@@ -101,16 +101,16 @@ class LoaderHooks:
             return None
         return watch
 
-    def _next_span(self, iterator: Any) -> tuple[int, bytes, int]:
+    def _next_span(self, iterator: Any) -> tuple[_Watch | None, tuple[int, bytes, int]]:
         try:
             watch = self._watches.get(iterator)
             if watch is None:
                 watch = _Watch(_settings(iterator, "_"), self._quota, _worker_pids(iterator))
                 self._watches[iterator] = watch
-            return watch.next_span(iterator._num_yielded)
+            return watch, watch.next_span(iterator._num_yielded)
         except Exception:
             kind = LOADER_WORKERS if getattr(iterator, "_num_workers", 0) else LOADER_FETCH
-            return kind, b"DataLoader", 0
+            return None, (kind, b"DataLoader", 0)
 
     def _wrap_iter(self, original: Function) -> Function:
         library = self._library
@@ -137,14 +137,15 @@ class LoaderHooks:
 
         def __next__(iterator: Any) -> Any:
             site = library.begin_call_site()
-            span = library.begin(*self._next_span(iterator))
+            watch, fields = self._next_span(iterator)
+            span = library.begin(*fields)
             try:
                 batch = original(iterator)
             finally:
                 library.end(span)
                 library.end(site)
-            with contextlib.suppress(KeyError, TypeError):
-                self._watches[iterator].own_use.end()
+            if watch and watch.own_use.is_measuring:
+                watch.own_use.end()
             return batch
 
         return __next__
