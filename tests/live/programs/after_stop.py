@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import whyidle
-from kernels import run_kernels
+from idle_kernels import run_kernels
 
 cupti = ctypes.CDLL("libcupti.so.13")
 requests = []

@@ -2,7 +2,7 @@
 
 import multiprocessing
 
-from kernels import run_kernels
+from idle_kernels import run_kernels
 
 if __name__ == "__main__":
     run_kernels(10)
