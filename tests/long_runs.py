@@ -14,6 +14,14 @@ def count_steps(report):
     return sum(step.get("count", 1) for step in report["devices"][0]["steps"])
 
 
+def check_books(report):
+    """A part of checks.check_report, whose schema is slow over thousands of steps."""
+    (device,) = report["devices"]
+    steps = device["steps"]
+    assert sum(step["wall_ns"] for step in steps) == device["total"]["wall_ns"]
+    assert all(a["start_ns"] + a["wall_ns"] == b["start_ns"] for a, b in zip(steps, steps[1:]))
+
+
 @dataclass
 class Ending:
     stop_seconds: float

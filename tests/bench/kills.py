@@ -14,8 +14,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from checks import check_report
-from long_runs import FOREVER, LongJob
+from long_runs import FOREVER, LongJob, check_books
 
 MOST_LOST_SECONDS = 2
 LONGEST_LIFE_SECONDS = 6
@@ -44,7 +43,7 @@ def kill_once(case):
         time.sleep(random.uniform(0, LONGEST_LIFE_SECONDS))
         report, lost_seconds = job.kill()
     if report is not None:
-        check_report(report)
+        check_books(report)
     return lost_seconds
 
 

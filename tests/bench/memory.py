@@ -2,7 +2,7 @@
 
 ./dev bench memory [SHAPE...]
 
-A shape is one of long_job's, or "pytorch".
+A shape is one of long_job's, "overload" or "pytorch".
 """
 
 import os
@@ -18,7 +18,10 @@ from long_runs import LongJob
 MOST_ADDED_MIB = 64
 MOST_GROWTH = 0.05
 FEW, MANY = 100_000, 1_000_000
-SHAPES = ("marked", "named", "synced", "endless", "threads", "pytorch")
+# The job's shape, and its pause in each step, in microseconds. With none it outruns the recorder.
+JOBS = {shape: (shape, 20) for shape in ("marked", "named", "synced", "endless", "threads")}
+JOBS["overload"] = ("marked", 0)
+SHAPES = (*JOBS, "pytorch")
 PYTORCH_STEPS = 3000
 BUILD = Path(os.environ["WHYIDLE_BUILD_DIR"])
 
@@ -27,20 +30,21 @@ def mib_of(files):
     return sum(file.stat().st_size for file in files) / 2**20
 
 
-def measure(shape):
+def measure(title):
     """Prints a row of the table, and returns whether the targets hold."""
-    with LongJob(BUILD, None, shape, FEW, 2) as job:
+    shape, pause_us = JOBS[title]
+    with LongJob(BUILD, None, shape, FEW // 10, 2, pause_us) as job:
         plain_mib = job.finish().peak_mib
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with LongJob(BUILD, folder, shape, FEW, 2) as job:
+        with LongJob(BUILD, folder, shape, FEW, 2, pause_us) as job:
             few = job.finish()
-        with LongJob(BUILD, folder, shape, MANY, 2) as job:
+        with LongJob(BUILD, folder, shape, MANY, 2, pause_us) as job:
             many = job.finish()
         warnings = ", ".join(each["code"] for each in job.analyze()["warnings"])
         growth = many.peak_mib / few.peak_mib - 1
         print(
-            f"| {shape} | {plain_mib:.0f} | {few.peak_mib:.1f} | {many.peak_mib:.1f} | "
+            f"| {title} | {plain_mib:.0f} | {few.peak_mib:.1f} | {many.peak_mib:.1f} | "
             f"{growth:+.1%} | {mib_of(folder.glob('*.whyidle')):.0f} | "
             f"{mib_of([folder / 'trace.json']):.0f} | {many.stop_seconds:.1f} | {warnings} |",
             flush=True,

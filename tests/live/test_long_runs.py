@@ -8,8 +8,8 @@ import subprocess
 import time
 
 import pytest
-from checks import check_chrome_trace, check_report, load_chrome_trace
-from long_runs import FOREVER, LongJob, count_steps
+from checks import check_chrome_trace, load_chrome_trace
+from long_runs import FOREVER, LongJob, check_books, count_steps
 
 SMALL = {"WHYIDLE_MAX_CAPTURE_MIB": 1}
 
@@ -20,14 +20,6 @@ def codes(report):
 
 def messages(ending):
     return [line for line in ending.stderr.splitlines() if line.startswith("whyidle: ")]
-
-
-def check_books(report):
-    """As check_report, whose schema is slow over thousands of steps."""
-    (device,) = report["devices"]
-    steps = device["steps"]
-    assert sum(step["wall_ns"] for step in steps) == device["total"]["wall_ns"]
-    assert all(a["start_ns"] + a["wall_ns"] == b["start_ns"] for a, b in zip(steps, steps[1:]))
 
 
 def test_a_long_run_has_a_small_report_that_shows_its_worst_step(build, tmp_path):
@@ -85,7 +77,7 @@ def test_a_kill_loses_nothing_that_could_be_read_before(build, tmp_path, shape):
             time.sleep(0.2)
         time.sleep(random.uniform(0, 0.6))
         report, _ = job.kill()
-    check_report(report)
+    check_books(report)
     assert report["partial"]
     assert "truncated" in codes(report)
     computed_ns = [each["devices"][0]["total"]["compute_ns"] for each in (before, report)]
