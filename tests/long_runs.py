@@ -26,6 +26,7 @@ def check_books(report):
 class Ending:
     stop_seconds: float
     peak_mib: float
+    written_mib: float
     stderr: str
 
 
@@ -63,8 +64,8 @@ class LongJob:
     def finish(self):
         stdout, stderr = self.process.communicate(timeout=900)
         assert self.process.returncode == 0, stderr
-        stopped_ns, ended_ns, peak_kib = map(int, stdout.splitlines()[-1].split()[1:])
-        return Ending((ended_ns - stopped_ns) / 1e9, peak_kib / 1024, stderr)
+        stopped_ns, ended_ns, peak_kib, written = map(int, stdout.splitlines()[-1].split()[1:])
+        return Ending((ended_ns - stopped_ns) / 1e9, peak_kib / 1024, written / 2**20, stderr)
 
     def analyze(self, *flags):
         """The report on the output folder, or None if there is none."""

@@ -20,8 +20,6 @@ struct AnalyzerOptions {
   /// Beyond this many, a device's steps are added up as StepSeries says. 0 is "no limit", or for a
   /// capture the limit that it was recorded with.
   std::size_t step_limit = 0;
-  /// For a capture: give every step that it holds, even those that the live report added up.
-  bool every_step = false;
   /// Called for each step on each device, once nothing can be added to it.
   std::function<void(int device, const LoggedStep&)> on_logged;
 };

@@ -99,7 +99,10 @@ class Rerun final : private EventSink {
 class Summarizer {
  public:
   Summarizer(std::string_view label, const Options& options, const AnalyzerOptions& analysis)
-      : label_(label), options_(options), analysis_(analysis), summaries_(analysis) {}
+      : label_(label),
+        options_(options),
+        analysis_(analysis),
+        summaries_(analysis, options.keep == "all") {}
 
   void read(const ByteSource& in) {
     ending_ = capture::read_chunks(in, label_, [&](std::string_view type, std::string_view bytes) {
@@ -111,7 +114,7 @@ class Summarizer {
   /// Whether the essentials of a finished capture, which were read, are all that is asked for.
   [[nodiscard]] bool is_enough() const {
     const capture::Settings& settings = summaries_.settings();
-    return ending_ == Ending::trailer && summaries_.is_whole() && !analysis_.every_step &&
+    return ending_ == Ending::trailer && summaries_.is_whole() && options_.keep != "all" &&
            !has_new_names(options_, settings) &&
            !(settings.keeps_all && analysis_.timeline_limit > settings.timeline_limit);
   }

@@ -67,7 +67,7 @@ void SummaryReader::read_chunk(std::string_view type, std::string_view payload) 
 }
 
 std::size_t SummaryReader::step_limit() const {
-  if (options_.every_step) {
+  if (every_step_) {
     return 0;
   }
   const auto [lower, higher] = std::minmax(options_.step_limit, settings_.step_limit);
@@ -117,8 +117,7 @@ bool SummaryReader::restore_steps(Checkpoint::Steps& stored, Digest& digest) {
   bool matches = true;
   if (is_final) {
     steps.entries = journal.series.take();
-    if (options_.every_step &&
-        sum_of(steps.entries).step.count == sum_of(stored.entries).step.count) {
+    if (every_step_ && sum_of(steps.entries).step.count == sum_of(stored.entries).step.count) {
       return true;
     }
   } else {

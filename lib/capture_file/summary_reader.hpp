@@ -15,7 +15,9 @@ namespace whyidle::capture {
 /// Rebuilds a digest from a capture's latest checkpoint, its parts and the appended steps.
 class SummaryReader {
  public:
-  explicit SummaryReader(AnalyzerOptions options) : options_(std::move(options)) {}
+  /// With `every_step`, it gives even those that the live report added up.
+  SummaryReader(AnalyzerOptions options, bool every_step)
+      : options_(std::move(options)), every_step_(every_step) {}
 
   /// Skips the chunks of other kinds. Throws Error for a malformed one.
   void read_chunk(std::string_view type, std::string_view payload);
@@ -44,6 +46,7 @@ class SummaryReader {
   void restore_collectives(const Checkpoint& checkpoint, RankSummary& summary) const;
 
   AnalyzerOptions options_;
+  bool every_step_;
   Settings settings_;
   std::optional<Checkpoint> checkpoint_;
   std::uint64_t checkpoint_serial_ = 0;

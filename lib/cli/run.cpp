@@ -9,6 +9,7 @@
 #include <iostream>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cli/job.hpp"
@@ -107,6 +108,7 @@ void report_on_captures(Options options, const std::string& run, std::vector<fs:
   // The captures have the steps and phases as the job's processes were told to name them.
   options.step_range.clear();
   options.phase.clear();
+  const bool kept_all = std::exchange(options.keep, "some") == "all";  // The live report's steps.
   const fs::path folder = captures.back().parent_path();
   const std::vector<std::string> own = launched_captures();
   const auto is_foreign = [&](const std::string& name) {
@@ -126,7 +128,7 @@ void report_on_captures(Options options, const std::string& run, std::vector<fs:
                                   "report.");
     return;
   }
-  const WholeJob job = analyze(options.keep == "all" ? kKeepAllTimelineLimit : kRunTimelineLimit);
+  const WholeJob job = analyze(kept_all ? kKeepAllTimelineLimit : kRunTimelineLimit);
   std::cerr << write_run_report(folder, job.report, job.ranks);
 }
 

@@ -111,8 +111,8 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      .get = [](const Options& options) { return std::to_string(options.max_capture_mib); }},
     {.name = "keep",
      .value_name = "WHICH",
-     .help = "Whose raw events to keep: some steps' (the first, worst and latest), or all",
-     .applies_to_analysis = false,
+     .help = "some, or all: record all raw events; list every step of a long run's capture",
+     .applies_to_analysis = true,
      .set =
          [](Options& options, std::string_view text) {
            if (text != "some" && text != "all") {

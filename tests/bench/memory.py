@@ -46,7 +46,7 @@ def measure(title):
         print(
             f"| {title} | {plain_mib:.0f} | {few.peak_mib:.1f} | {many.peak_mib:.1f} | "
             f"{growth:+.1%} | {mib_of(folder.glob('*.whyidle')):.0f} | "
-            f"{mib_of([folder / 'trace.json']):.0f} | {many.stop_seconds:.1f} | {warnings} |",
+            f"{many.written_mib:.0f} | {mib_of([folder / 'trace.json']):.0f} | {many.stop_seconds:.1f} | {warnings} |",
             flush=True,
         )
     return max(few.peak_mib, many.peak_mib) - plain_mib <= MOST_ADDED_MIB and growth < MOST_GROWTH
@@ -90,7 +90,7 @@ def main(shapes):
         sys.exit(f"there is no shape {unknown.pop()}. The shapes are {', '.join(SHAPES)}")
     print(
         f"| job | unprofiled, MiB | {FEW:,} steps | {MANY:,} steps | growth | capture, MiB | "
-        "trace.json, MiB | stop, s | warnings |\n|---|---|---|---|---|---|---|---|---|"
+        "written, MiB | trace.json, MiB | stop, s | warnings |\n|---|---|---|---|---|---|---|---|---|---|"
     )
     results = [measure(shape) for shape in shapes if shape != "pytorch"]
     results += [measure_pytorch()] if "pytorch" in shapes else []

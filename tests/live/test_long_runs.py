@@ -43,6 +43,7 @@ def test_a_long_run_has_a_small_report_that_shows_its_worst_step(build, tmp_path
     (capture,) = tmp_path.glob("*.whyidle")
     assert capture.stat().st_size < 12 * 2**20
 
+    assert len(job.analyze("--keep", "all")["devices"][0]["steps"]) == 40_000
     renamed = job.analyze("--step-range", "iteration *")
     assert renamed["partial"]
     assert "events_not_kept" in codes(renamed)

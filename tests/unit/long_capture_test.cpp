@@ -133,7 +133,7 @@ TEST_CASE("a finished capture gives the live summary, and draws the same events"
     };
     CHECK((drawn(stored) == drawn(live)));
     CHECK(live.devices.at(0).steps.size() < 10'000);
-    CHECK(read(run.file, {.every_step = true}).devices.at(0).steps.size() == 18'000);
+    CHECK(read(run.file, {}, {.keep = "all"}).devices.at(0).steps.size() == 18'000);
   }
 }
 
@@ -176,7 +176,7 @@ TEST_CASE("however long the run, its capture stays under the cap with exact tota
   const RankSummary live = run.finish();
   CHECK(run.file.size() <= std::size_t{1} << 20);
   CHECK((without_timeline(read(run.file)) == without_timeline(live)));
-  const RankSummary detailed = read(run.file, {.every_step = true});
+  const RankSummary detailed = read(run.file, {}, {.keep = "all"});
   CHECK(count_steps(detailed) == run.steps);
   CHECK(detailed.devices.at(0).steps.at(3000).count == 1);
 }

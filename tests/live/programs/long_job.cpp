@@ -6,7 +6,8 @@
 //   synced   no marks: only a sync ends each step
 //   endless  one step that never ends, and no sync
 //
-// It prints "step N TIME" about every 10 ms, and last of all "end TIME_OF_STOP TIME PEAK_KIB".
+// It prints "step N TIME" about every 10 ms, and last of all
+// "end TIME_OF_STOP TIME PEAK_KIB BYTES_WRITTEN_BEFORE_STOP".
 // Times are CLOCK_MONOTONIC, in nanoseconds.
 #include <chrono>
 #include <cstdint>
@@ -27,16 +28,22 @@ std::int64_t now_ns() {
   return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
+std::int64_t number_after(const std::string& label, const char* path) {
+  std::ifstream file(path);
+  for (std::string word; file >> word && word != label;) {
+  }
+  std::int64_t number = 0;
+  file >> number;
+  return number;
+}
+
 std::int64_t stopped_ns = 0;
+std::int64_t written_bytes = 0;
 
 /// Runs after the exit handlers, in which the reports are written.
 [[gnu::destructor]] void print_end() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  status >> word;
-  std::printf("end %ld %ld %s\n", stopped_ns, now_ns(), word.c_str());
+  std::printf("end %ld %ld %ld %ld\n", stopped_ns, now_ns(),
+              number_after("VmHWM:", "/proc/self/status"), written_bytes);
 }
 
 void train(const std::string& shape, long steps, int kernels, std::chrono::microseconds pause) {
@@ -84,6 +91,7 @@ void train(const std::string& shape, long steps, int kernels, std::chrono::micro
     }
   }
   gpu.synchronize();
+  written_bytes = number_after("wchar:", "/proc/self/io");
   stopped_ns = now_ns();
 }
 
