@@ -13,7 +13,7 @@ namespace whyidle::capture {
 /// that a chunk can be read, or replaced, on its own.
 class EventCodec {
  public:
-  void put(std::string& out, const Event& event);
+  void put(std::string& chunk, const Event& event);
   Event get(Cursor& in);
 
  private:

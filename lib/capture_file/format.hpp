@@ -62,7 +62,9 @@ void put_fixed(std::string& out, std::uint64_t value, std::size_t bytes);
 void put_text(std::string& out, std::string_view text);
 void put_chunk(std::string& out, std::string_view type, std::string_view payload);
 
-inline void put_varint(std::string& out, std::uint64_t value) {
+/// `out` is a string, or anything else with push_back.
+template <typename Out>
+void put_varint(Out& out, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7) {
     out.push_back(static_cast<char>(value | 0x80));
   }
@@ -70,7 +72,8 @@ inline void put_varint(std::string& out, std::uint64_t value) {
 }
 
 /// Stores `value - base`, modulo 2^64, so that it is short when it is small, whatever its sign.
-inline void put_delta(std::string& out, std::uint64_t value, std::uint64_t base) {
+template <typename Out>
+void put_delta(Out& out, std::uint64_t value, std::uint64_t base) {
   const std::uint64_t delta = value - base;
   put_varint(out, (delta << 1) ^ (0 - (delta >> 63)));
 }
