@@ -1,6 +1,7 @@
 #include "recorder/consumer.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <ctime>
@@ -144,6 +145,13 @@ RankSummary Consumer::snapshot() const {
 }
 
 RankSummary Consumer::finish() {
+#ifdef __GLIBC__
+  if (is_whole_run_) {
+    // The reports need large blocks, which would come on top of the many that the analyzer has
+    // freed. It walks the job's heap too, so it is done only as the process ends.
+    malloc_trim(0);
+  }
+#endif
   RankSummary summary = assemble(std::move(result_));
   if (output_) {
     const bool is_last = output_->close();

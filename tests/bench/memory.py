@@ -46,7 +46,8 @@ def measure(title):
         print(
             f"| {title} | {plain_mib:.0f} | {few.peak_mib:.1f} | {many.peak_mib:.1f} | "
             f"{growth:+.1%} | {mib_of(folder.glob('*.whyidle')):.0f} | "
-            f"{many.written_mib:.0f} | {mib_of([folder / 'trace.json']):.0f} | {many.stop_seconds:.1f} | {warnings} |",
+            f"{many.written_mib:.0f} | {mib_of([folder / 'trace.json']):.0f} | "
+            f"{many.stop_seconds:.1f} | {warnings} |",
             flush=True,
         )
     return max(few.peak_mib, many.peak_mib) - plain_mib <= MOST_ADDED_MIB and growth < MOST_GROWTH
@@ -78,7 +79,8 @@ def measure_pytorch():
         ours_mib = pytorch_peak_mib("env", preload, f"WHYIDLE_OUTPUT={folder}")
         capture_mib = mib_of(Path(folder).glob("*.whyidle"))
     print(
-        f"\n{PYTORCH_STEPS} steps of the launch-bound PyTorch loop: {plain_mib:.0f} MiB unprofiled, "
+        f"\n{PYTORCH_STEPS} steps of the launch-bound PyTorch loop: "
+        f"{plain_mib:.0f} MiB unprofiled, "
         f"{ours_mib:.0f} MiB profiled ({ours_mib - plain_mib:+.0f}), a capture of "
         f"{capture_mib:.1f} MiB"
     )
@@ -90,7 +92,7 @@ def main(shapes):
         sys.exit(f"there is no shape {unknown.pop()}. The shapes are {', '.join(SHAPES)}")
     print(
         f"| job | unprofiled, MiB | {FEW:,} steps | {MANY:,} steps | growth | capture, MiB | "
-        "written, MiB | trace.json, MiB | stop, s | warnings |\n|---|---|---|---|---|---|---|---|---|---|"
+        "written, MiB | trace.json, MiB | stop, s | warnings |\n" + "|---" * 10 + "|"
     )
     results = [measure(shape) for shape in shapes if shape != "pytorch"]
     results += [measure_pytorch()] if "pytorch" in shapes else []
