@@ -10,13 +10,14 @@
 #include <string>
 #include <system_error>
 
+#include "capture_file/event_codec.hpp"
 #include "events/text.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle {
 namespace {
 
-constexpr std::size_t kEventsPerRead = 8192;
+constexpr std::size_t kEventsPerBlock = 8192;
 constexpr std::size_t kEventsPerWatermark = 1U << 16U;
 /// The driver queues about a thousand launches for each stream, so this is a wide margin.
 constexpr std::size_t kWatermarksBehind = 4;
@@ -52,6 +53,16 @@ void EventSorter::add(const Event& event) {
 }
 
 void EventSorter::spill() {
+  if (spilling_.valid()) {
+    spilling_.get();
+  }
+  leaving_.swap(unsorted_);
+  unsorted_.clear();
+  unsorted_.reserve(memory_limit_);
+  spilling_ = std::async(std::launch::async | std::launch::deferred, [this] { write_run(); });
+}
+
+void EventSorter::write_run() {
   if (!file_) {
     std::string path = temporary_folder() + "/whyidle-XXXXXX";
     const int descriptor = mkstemp(path.data());
@@ -61,38 +72,51 @@ void EventSorter::spill() {
     unlink(path.c_str());
     file_.reset(fdopen(descriptor, "w+b"));
   }
-  sort(unsorted_);
-  if (!file_ ||
-      std::fwrite(unsorted_.data(), sizeof(Event), unsorted_.size(), file_.get()) !=
-          unsorted_.size() ||
-      std::fflush(file_.get()) != 0) {
-    throw spill_error();
+  sort(leaving_);
+  Run& run = runs_.emplace_back(Run{.file_position = file_bytes_});
+  std::string block;
+  for (std::size_t first = 0; first < leaving_.size(); first += kEventsPerBlock) {
+    block.clear();
+    capture::EventCodec codec;
+    for (std::size_t i = first; i < std::min(first + kEventsPerBlock, leaving_.size()); ++i) {
+      codec.put(block, leaving_[i]);
+    }
+    if (!file_ || std::fwrite(block.data(), 1, block.size(), file_.get()) != block.size() ||
+        std::fflush(file_.get()) != 0) {
+      throw spill_error();
+    }
+    run.block_bytes.push_back(block.size());
+    file_bytes_ += block.size();
   }
-  const std::size_t position = runs_.empty() ? 0 : runs_.back().file_end;
-  runs_.push_back({.file_position = position, .file_end = position + unsorted_.size()});
-  unsorted_.clear();
 }
 
 bool EventSorter::refill(Run& run) {
-  if (run.next < run.events.size()) {
-    return true;
+  if (run.next < run.events.size() || run.block_bytes.empty()) {
+    return run.next < run.events.size();
   }
-  const std::size_t count = std::min(kEventsPerRead, run.file_end - run.file_position);
-  run.events.resize(count);
-  run.next = 0;
-  const std::size_t bytes = count * sizeof(Event);
-  if (count > 0 &&
-      pread(fileno(file_.get()), run.events.data(), bytes,
-            static_cast<off_t>(run.file_position * sizeof(Event))) != static_cast<ssize_t>(bytes)) {
+  std::string block(run.block_bytes.front(), '\0');
+  run.block_bytes.pop_front();
+  if (pread(fileno(file_.get()), block.data(), block.size(),
+            static_cast<off_t>(run.file_position)) != std::ssize(block)) {
     throw spill_error();
   }
-  run.file_position += count;
-  return count > 0;
+  run.file_position += block.size();
+  run.events.clear();
+  run.next = 0;
+  capture::EventCodec codec;
+  for (capture::Cursor rest(block); !rest.done();) {
+    run.events.push_back(codec.get(rest));
+  }
+  return true;
 }
 
 void EventSorter::drain(EventSink& sink, Nanos base_ns,
                         const std::function<void(const Event&)>& pass_on) {
   sort(unsorted_);
+  if (spilling_.valid()) {
+    spilling_.get();
+    leaving_ = std::vector<Event>();
+  }
   runs_.push_back({.events = std::move(unsorted_)});
 
   std::vector<Run*> heap;

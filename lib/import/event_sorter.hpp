@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdio>
+#include <deque>
 #include <functional>
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,13 +16,13 @@ namespace whyidle {
 /// Where what does not fit in memory goes.
 std::string temporary_folder();
 
-/// Sorts the events of a file that is not in time order. Past `memory_limit` events it spills
-/// sorted runs to an unnamed file in the temporary folder, and merges them at the end.
+/// Sorts the events of a file that is not in time order. Past `memory_limit` events another thread
+/// sorts and spills runs to an unnamed file in the temporary folder, which are merged at the end.
 class EventSorter {
  public:
   explicit EventSorter(std::size_t memory_limit = std::size_t{1} << 21U);
 
-  /// Throws Error if a spill cannot be written.
+  /// This and drain() throw Error if a spill cannot be written.
   void add(const Event& event);
 
   /// Gives `pass_on` every event in time order, for `sink`, and advances that. The watermark trails
@@ -33,16 +35,21 @@ class EventSorter {
     std::vector<Event> events;
     std::size_t next = 0;
     std::size_t file_position = 0;
-    std::size_t file_end = 0;
+    std::deque<std::size_t> block_bytes;
   };
 
   void spill();
+  void write_run();
   bool refill(Run& run);
 
   std::size_t memory_limit_;
   std::vector<Event> unsorted_;
+  // These belong to `spilling_` while that runs.
+  std::vector<Event> leaving_;
   std::vector<Run> runs_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  std::size_t file_bytes_ = 0;
+  std::future<void> spilling_;
 };
 
 }  // namespace whyidle
