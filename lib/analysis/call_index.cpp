@@ -20,7 +20,8 @@ void CallIndex::settle() {
   sort_runs(fresh, calls_.end(), outermost_first);
   const auto mixed = std::ranges::lower_bound(calls_.begin(), fresh, fresh->id, {}, &Call::id);
   std::inplace_merge(mixed, fresh, calls_.end(), outermost_first);
-  calls_.erase(std::ranges::unique(mixed, calls_.end(), {}, &Call::id).begin(), calls_.end());
+  const auto same_id = [](const Call& a, const Call& b) { return a.id == b.id; };
+  calls_.erase(std::unique(mixed, calls_.end(), same_id), calls_.end());
   if (forgotten_count_ > calls_.size() / 3) {
     std::erase_if(calls_, [](const Call& call) { return call.is_forgotten; });
     forgotten_count_ = 0;
