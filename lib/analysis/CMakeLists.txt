@@ -8,6 +8,7 @@ whyidle_library(analysis
   findings/other_gaps.cpp findings/transfers.cpp findings/waste.cpp
   ranks/collective_log.cpp ranks/collective_namer.cpp ranks/blame.cpp ranks/channels.cpp
   ranks/groups.cpp ranks/matching.cpp ranks/roster.cpp ranks/split.cpp ranks/stragglers.cpp
+  ranks/clocks.cpp ranks/thinning.cpp
   findings/collectives.cpp findings/late_ranks.cpp findings/stragglers.cpp)
 target_link_libraries(whyidle_analysis PUBLIC whyidle_events)
 target_sources(whyidle_analysis PRIVATE call_index.cpp)

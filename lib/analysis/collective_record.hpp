@@ -26,6 +26,7 @@ struct CollectiveRecord {
   Nanos exposed_tail_ns = 0;     ///< The part of that which runs unbroken to its end.
   std::uint64_t bytes = 0;       ///< As the collective's note gave them; 0 if not known.
   std::uint32_t ordinal = 0;     ///< How many came before it in its channel.
+  std::uint32_t serial = 0;      ///< How many came before it in all channels.
   std::uint16_t channel = 0;     ///< An index into DeviceCollectives::channels.
   bool follows_omitted = false;  ///< The device's collective before this one was not kept.
   /// The largest parts of the device's time since the collective before began, collectives aside.
@@ -40,7 +41,7 @@ struct DeviceCollectives {
   /// A channel is the collectives of one note. They come in the same order on every member.
   std::vector<CollectiveNote> channels;
   std::vector<CollectiveRecord> records;  ///< In the order they began.
-  /// Above 1 in a long run: of this many blocks of a channel's records, only the first was kept.
+  /// Above 1 in a long run: of this many blocks of records, only the first was kept.
   std::uint32_t stride = 1;
 
   bool operator==(const DeviceCollectives&) const = default;

@@ -189,6 +189,7 @@ void code_collectives(Io& io, Records& records) {
       }
     });
     io.array(record.lead_ns, [&](auto& time_ns) { io.real(time_ns); });
+    io.delta(record.serial, last.serial);
     last = record;
   });
 }

@@ -76,6 +76,15 @@ TEST_CASE("a rank whose recording began later is lined up with the others") {
   CHECK(report.devices[0].steps.front().time.gap_ns(Reason::unsplit) > 0);
 }
 
+TEST_CASE("a lost kernel does not put the count out for good") {
+  ClusterBuilder job = uneven_job({.communicator = ""});
+  std::vector<Event>& events = job.ranks.at(GENERATE(0U, 2U)).events;
+  int seen = 0;
+  std::erase_if(events,
+                [&](const Event& e) { return e.kind == EventKind::collective && ++seen == 6; });
+  CHECK(job.report().collectives.at(0).matched == 4 * 19);
+}
+
 TEST_CASE("clocks that drift apart do not break the match") {
   ClusterBuilder job = uneven_job({}, 1, 200);
   for (Event& event : job.ranks[3].events) {

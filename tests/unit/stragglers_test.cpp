@@ -1,6 +1,7 @@
 #include <random>
 
 #include "analysis/merge.hpp"
+#include "analysis/ranks/thinning.hpp"
 #include "catch.hpp"
 #include "cluster_builder.hpp"
 
@@ -138,6 +139,95 @@ TEST_CASE("a chain of waits is followed to its root") {
   CHECK(report.stragglers[0].rank == 2);
   CHECK(report.stragglers[0].reason == "gc");
   CHECK(report.stragglers[0].waiting_ranks == 2);
+}
+
+TEST_CASE("a broadcast that some ranks leave early does not hide the late one") {
+  const int late = GENERATE(range(0, 4));
+  ClusterBuilder job(4);
+  repeat(20, [&] {
+    launch_on(job, {kMs, kMs, kMs, kMs});
+    job.ranks[static_cast<std::size_t>(late)].spend(EventKind::loader_fetch, 41 * kMs);
+    job.run({.exchange_ns = 50 * kUs, .exchange = Exchange::broadcast, .blocks = false});
+    for (JobBuilder& rank : job.ranks) {  // It goes round a ring.
+      Event& kernel = rank.events.back();
+      kernel.end_ns = rank.recording.rank < late ? kernel.start_ns + (50 * kUs) : kernel.end_ns;
+      rank.stream_end_ns(kernel.track) = rank.stream_end_ns(rank.stream) = kernel.end_ns;
+    }
+    launch_on(job, {50 * kMs, 50 * kMs, 50 * kMs, 50 * kMs});
+    job.run();
+    job.end_step();
+  });
+
+  const Report report = job.report();
+  REQUIRE(report.stragglers.size() == 1);
+  CHECK(report.stragglers[0].rank == late);
+  CHECK(report.verdict.cause == Cause::data_loader);
+}
+
+TEST_CASE("a pipeline's bubble is no rank's fault, but a slow stage is") {
+  const Nanos slow_ns = GENERATE(10 * kMs, 40 * kMs);
+  ClusterBuilder job(4);
+  const auto pass = [&](const std::vector<int>& stages) {
+    repeat(4, [&] {
+      for (std::size_t i = 0; i < stages.size(); ++i) {
+        job.ranks[static_cast<std::size_t>(stages[i])].launch(stages[i] == 2 ? slow_ns : 10 * kMs);
+        if (i + 1 < stages.size()) {
+          job.run({.exchange_ns = 20 * kUs,
+                   .ranks = {stages[i], stages[i + 1]},
+                   .exchange = Exchange::send,
+                   .communicator = std::to_string(stages[i]) + std::to_string(stages[i + 1])});
+        }
+      }
+    });
+  };
+  repeat(10, [&] {
+    pass({0, 1, 2, 3});
+    pass({3, 2, 1, 0});
+    job.run({.exchange_ns = 20 * kUs});
+    job.end_step();
+  });
+
+  const Report report = job.report();
+  CHECK(report.verdict.reason == Reason::peer_wait);
+  if (slow_ns == 10 * kMs) {
+    CHECK(report.stragglers.empty());
+    CHECK(report.findings.at(0).fix.find("micro-batches") != std::string::npos);
+  } else {
+    CHECK(report.stragglers.at(0).rank == 2);
+    CHECK(report.stragglers.at(0).cause == "compute");
+  }
+}
+
+TEST_CASE("a process without collectives does not cap the job's gain") {
+  ClusterBuilder job(2);
+  JobBuilder evaluator;
+  repeat(20, [&] {
+    job.train(delay_on(1, EventKind::gc, 69 * kMs));
+    evaluator.launch(120 * kMs);
+    evaluator.step_optimizer();
+  });
+  std::vector<RankSummary> ranks = job.summarize();
+  ranks.push_back(evaluator.summarize());
+  CHECK(finding_on(merge(ranks), "gc").predicted_step_ns < 60 * kMs);
+}
+
+TEST_CASE("summaries that are thinned for a large merge keep their totals and their straggler") {
+  ClusterBuilder job(2);
+  repeat(1500, [&] { job.train(delay_on(1, EventKind::gc, 69 * kMs)); });
+  std::vector<RankSummary> ranks = job.summarize();
+  const Report whole = merge(ranks);
+  for (RankSummary& rank : ranks) {
+    thin_for_merge(rank, 10'000);
+  }
+
+  const Report report = merge(ranks);
+  CHECK(ranks[0].collectives.at(0).records.size() <= 2048);
+  CHECK(report.devices[0].steps.size() <= 512);
+  CHECK(report.devices[0].step_count() == whole.devices[0].step_count());
+  CHECK(report.devices[0].total.wall_ns == whole.devices[0].total.wall_ns);
+  CHECK(report.stragglers.at(0).reason == "gc");
+  CHECK(error_of(report.stragglers.at(0).caused_wait_ns, whole.stragglers.at(0).caused_wait_ns) <
+        0.02);
 }
 
 TEST_CASE("a delay that has been waited out is not charged again") {

@@ -21,7 +21,7 @@ struct Case {
   Nanos held_between_ns = 0;         ///< Idle in stretches of minutes.
   Nanos held_ns = 0;                 ///< By one device, from the recording's start to its end.
   Nanos exposed_collectives_ns = 0;  ///< Before any of it was charged to late ranks' gaps.
-  bool waits_for_compute = false;    ///< Late ranks compute longer, more than they are unexplained.
+  std::size_t wait_label = 0;        ///< Of most of the `peer_wait` that is left.
   bool trusts_replay = false;
 
   [[nodiscard]] Nanos step_ns() const { return time.wall_ns / device_steps; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/findings/case.hpp"
+#include "analysis/ranks/blame.hpp"
 #include "events/units.hpp"
 
 namespace whyidle {
@@ -54,17 +55,21 @@ Finding exchange(const Case& job) {
 /// What is left of `peer_wait` once the waits for other ranks' gaps have gone to those gaps.
 Finding peer_wait(const Case& job) {
   Finding finding =
-      job.finding(Reason::peer_wait, std::nullopt, "The GPUs wait in collectives for a late rank.");
-  if (job.trusts_replay && job.waits_for_compute) {
-    finding.predicted_step_ns =
-        job.step_ns() - finding.step_gap_ns;  // With the work spread evenly.
+      job.finding(Reason::peer_wait, std::nullopt,
+                  job.wait_label == kBubble ? "The stages of the pipeline wait their turn."
+                                            : "The GPUs wait in collectives for a late rank.");
+  if (job.wait_label == kUnexplained) {
+    finding.fix = "Record several steps in a row on every rank, and compare their timelines.";
+    return finding;
+  }
+  finding.fix = job.wait_label == kBubble
+                    ? "Use more micro-batches, or an interleaved schedule."
+                    : "Give the ranks equal work (batches of like length). If they have it, look "
+                      "at the late GPU's clocks and temperature.";
+  if (job.trusts_replay) {
+    finding.predicted_step_ns = job.step_ns() - finding.step_gap_ns;
     finding.at_best = true;
   }
-  finding.fix = job.waits_for_compute
-                    ? "Give the ranks equal work (batches of like length). If they have it, look "
-                      "at the late GPU's clocks and temperature."
-                    : "Record several steps in a row on every rank: the delay began before this "
-                      "recording shows it.";
   return finding;
 }
 

@@ -41,7 +41,8 @@ void charge_waits(Case& job, std::span<const Account> accounts) {
     job.time.reasons_ns[static_cast<std::size_t>(from)] -= moved_ns;
     job.time.reasons_ns[label] += moved_ns;
   };
-  for (std::size_t label = 0; label <= kUnexplained; ++label) {
+  double most_left_ns = 0;
+  for (std::size_t label = 0; label < kDelays; ++label) {
     double caused_ns = 0;
     double waited_ns = 0;
     for (const Account& account : accounts) {
@@ -50,14 +51,13 @@ void charge_waits(Case& job, std::span<const Account> accounts) {
     }
     const std::size_t root =
         label < kReasons.size() ? label : static_cast<std::size_t>(Reason::peer_wait);
+    if (label >= kReasons.size() && caused_ns >= most_left_ns) {
+      most_left_ns = caused_ns;
+      job.wait_label = label;
+    }
     move(Reason::peer_wait, root, caused_ns);
     move(Reason::exchange, root, std::max(waited_ns - caused_ns, 0.0));
   }
-  double balance_ns = 0;
-  for (const Account& account : accounts) {
-    balance_ns += account.caused_ns[kComputeLabel] - account.caused_ns[kUnexplained];
-  }
-  job.waits_for_compute = balance_ns > 0;
 }
 
 void couple_replays(Case& job, std::span<const RankSummary> ranks,
@@ -75,6 +75,9 @@ void couple_replays(Case& job, std::span<const RankSummary> ranks,
                   : 0;
         }
       }
+    }
+    if (rank.collectives.empty()) {
+      continue;  // It sets no one's pace.
     }
     for (std::size_t fix = 0; fix < kFixes; ++fix) {
       const Nanos least_ns = std::max(replayed.ns[fix], replayed[Fix::everything]);

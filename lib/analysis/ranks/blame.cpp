@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/ranks/split.hpp"
+#include "analysis/utilization.hpp"
 
 namespace whyidle {
 namespace {
@@ -20,7 +21,7 @@ constexpr auto label_of(Reason reason) {
 struct Ledger {
   Delays own_ns{};
   Delays inherited_ns{};
-  std::array<std::uint32_t, kLabels + 1> source{};  // Of most of the inherited time.
+  std::array<std::uint32_t, kDelays> source{};  // Of most of the inherited time.
 
   [[nodiscard]] double total_ns(std::size_t label) const {
     return own_ns[label] + inherited_ns[label];
@@ -44,8 +45,8 @@ struct Charge {
 struct Waiter {
   std::uint32_t member = 0;
   double wait_ns = 0;
-  double uncovered_ns =
-      0;  // Exchange time that the late member could hide, and this one could not.
+  // Exchange time that the late member could hide, and this one could not.
+  double uncovered_ns = 0;
 };
 
 class Blamer {
@@ -65,17 +66,13 @@ class Blamer {
   }
 
  private:
-  [[nodiscard]] const CollectiveRecord& record_of(const Seat& seat) const {
-    return roster_.members[seat.member].collectives->records[seat.record];
-  }
-
   void open_ledger(std::uint32_t member, bool is_first_step) {
     Progress& progress = progress_[member];
     // Those who wait compute ahead meanwhile. Only at a step's first collective have all done the
     // same work, so compute is counted from the last such place.
     const double computed_ns = progress.ledger.own_ns[kComputeLabel] - progress.anchor_ns;
     progress.ledger = {};
-    progress.ledger.own_ns[kComputeLabel] = is_first_step ? 0 : computed_ns;
+    progress.ledger.own_ns[kComputeLabel] = is_first_step || !progress.step ? 0 : computed_ns;
     // A recording that starts later hides what the member did until then.
     progress.ledger.own_ns[kUnexplained] =
         is_first_step ? static_cast<double>(devices_[member].steps.front().start_ns) : 0;
@@ -88,10 +85,11 @@ class Blamer {
     for (; progress.next_record <= seat.record; ++progress.next_record) {
       const CollectiveRecord& record = member.collectives->records[progress.next_record];
       const std::optional<std::size_t> step = step_of(member, record);
-      const bool opens = std::exchange(progress.step, step) != step || record.follows_omitted;
+      const bool opens = progress.step != step || record.follows_omitted;
       if (opens) {
         open_ledger(seat.member, step == 0);
       }
+      progress.step = step;
       const bool silence_is_loader =
           step && member.device->visibility_of(Cause::data_loader) == Visibility::inferred &&
           member.device->steps[*step].time.gap_ns(Reason::fetch) >
@@ -102,7 +100,7 @@ class Blamer {
         progress.ledger.own_ns[is_silence ? label_of(Reason::fetch) : label] += record.lead_ns[i];
       }
       progress.anchor_ns = opens ? progress.ledger.own_ns[kComputeLabel] : progress.anchor_ns;
-      if (matching_.exchanges_ns[seat.member][progress.next_record] == Matching::kUnmatched) {
+      if (matching_.exchanges_ns[seat.member][progress.next_record] < 0) {
         progress.ledger.own_ns[label_of(Reason::unsplit)] += static_cast<double>(record.exposed_ns);
       }
     }
@@ -114,42 +112,62 @@ class Blamer {
     double sum = 0;
     double weight = 0;
     for (const Waiter& waiter : waiters_) {
-      sum += waiter.wait_ns * value(waiter.member, progress_[waiter.member].ledger);
+      sum += waiter.wait_ns * value(waiter, progress_[waiter.member].ledger);
       weight += waiter.wait_ns;
     }
     return sum / weight;
   }
 
-  [[nodiscard]] std::vector<Charge> explain(std::uint32_t late) const {
+  /// A stage waits for the one before even if both have equal work. This is the part of the waiting
+  /// that comes from `late` having more.
+  [[nodiscard]] double imbalance_of(std::uint32_t late) const {
+    return among_waiters([&](const Waiter& waiter, const Ledger&) {
+      const Breakdown& time = devices_[waiter.member].steady;
+      return std::clamp(
+          ratio(devices_[late].steady.compute_ns - time.compute_ns, time.gap_ns(Reason::peer_wait)),
+          0.0, 1.0);
+    });
+  }
+
+  [[nodiscard]] std::vector<Charge> explain(std::uint32_t late, bool is_pairwise) const {
     const Ledger& ledger = progress_[late].ledger;
     std::vector<Charge> charges;
     double sum_ns = 0;
-    for (std::size_t label = 0; label <= kUnexplained; ++label) {
+    for (std::size_t label = 0; label < kDelays; ++label) {
       const double excess_ns =
           ledger.total_ns(label) == 0
               ? 0
-              : ledger.total_ns(label) - among_waiters([&](std::uint32_t, const Ledger& peer) {
+              : ledger.total_ns(label) - among_waiters([&](const Waiter&, const Ledger& peer) {
                   return peer.total_ns(label);
                 });
       if (excess_ns <= 0) {
         continue;
       }
       const std::uint32_t source = ledger.source[label];
-      const double shared_ns = among_waiters([&](std::uint32_t member, const Ledger& peer) {
+      const double shared_ns = among_waiters([&](const Waiter& waiter, const Ledger& peer) {
         const double inherited_ns = peer.source[label] == source ? peer.inherited_ns[label] : 0;
-        return member == source ? peer.own_ns[label] : inherited_ns;
+        return waiter.member == source ? peer.own_ns[label] : inherited_ns;
       });
       const double passed_on_ns =
           std::clamp(ledger.inherited_ns[label] - shared_ns, 0.0, excess_ns);
       charges.push_back({source, label, passed_on_ns});
-      charges.push_back({late, label, excess_ns - passed_on_ns});
+      const double own_ns = excess_ns - passed_on_ns;
+      const double bubble_ns =
+          is_pairwise && label == kComputeLabel ? own_ns * (1 - imbalance_of(late)) : 0;
+      charges.push_back({late, label, own_ns - bubble_ns});
+      charges.push_back({late, kBubble, bubble_ns});
       sum_ns += excess_ns;
     }
+    // The ledgers are not exact, but a small excess does not explain a long wait.
+    const double least_ns =
+        among_waiters([](const Waiter& waiter, const Ledger&) { return waiter.wait_ns; }) / 2;
+    charges.push_back(
+        {late, is_pairwise ? kBubble : kUnexplained, std::max(least_ns - sum_ns, 0.0)});
     std::erase_if(charges, [](const Charge& charge) { return charge.share == 0; });
     for (Charge& charge : charges) {
-      charge.share /= sum_ns;
+      charge.share /= std::max(sum_ns, least_ns);
     }
-    return charges.empty() ? std::vector<Charge>{{late, kUnexplained, 1}} : charges;
+    return charges;
   }
 
   void book(const Waiter& waiter, const Charge& charge) {
@@ -165,7 +183,8 @@ class Blamer {
     if (!progress.step) {
       return;
     }
-    if (const std::optional<std::size_t> step = progress_[charge.culprit].step) {
+    if (const std::optional<std::size_t> step = progress_[charge.culprit].step;
+        step && charge.label != kBubble) {
       devices_[charge.culprit].steps[*step].caused_wait_ns += std::llround(amount_ns);
     }
     if (!devices_[waiter.member].steps[*progress.step].warmup) {
@@ -184,22 +203,23 @@ class Blamer {
     waiters_.clear();
     for (const Seat& seat : seats) {
       advance(seat);
-      const CollectiveRecord& record = record_of(seat);
+      const CollectiveRecord& record = record_of(roster_, seat);
       if (const Nanos wait_ns = exposed_wait_ns(record, match.exchange_ns); wait_ns > 0) {
-        const Nanos uncovered_ns = record.exposed_ns - wait_ns - record_of(late).exposed_ns;
+        const Nanos uncovered_ns =
+            record.exposed_ns - wait_ns - record_of(roster_, late).exposed_ns;
         waiters_.push_back({seat.member, static_cast<double>(wait_ns),
-                            static_cast<double>(std::max<Nanos>(uncovered_ns, 0))});
+                            static_cast<double>(std::clamp<Nanos>(uncovered_ns, 0, wait_ns))});
       }
     }
     const std::vector<Charge> charges =
-        waiters_.empty() ? std::vector<Charge>() : explain(late.member);
+        waiters_.empty() ? std::vector<Charge>() : explain(late.member, match.is_pairwise);
     for (const Waiter& waiter : waiters_) {
       for (const Charge& charge : charges) {
         book(waiter, charge);
       }
     }
     for (const Seat& seat : seats) {
-      const CollectiveRecord& record = record_of(seat);
+      const CollectiveRecord& record = record_of(roster_, seat);
       progress_[seat.member].ledger.own_ns[label_of(Reason::exchange)] +=
           static_cast<double>(record.exposed_ns - exposed_wait_ns(record, match.exchange_ns));
     }
@@ -222,7 +242,7 @@ void scale_up(std::vector<Account>& accounts, const std::vector<DeviceReport>& d
     all_ns += static_cast<double>(devices[i].steady.gap_ns(Reason::peer_wait));
   }
   for (Account& account : accounts) {
-    for (std::size_t label = 0; seen_ns > 0 && label <= kUnexplained; ++label) {
+    for (std::size_t label = 0; seen_ns > 0 && label < kDelays; ++label) {
       account.caused_ns[label] *= all_ns / seen_ns;
       account.waited_ns[label] *= all_ns / seen_ns;
     }

@@ -8,9 +8,12 @@
 
 namespace whyidle {
 
-/// Beside the labels of a device's time: lateness that its recording does not explain.
-inline constexpr std::size_t kUnexplained = kLabels;
-using Delays = std::array<double, kLabels + 1>;
+// Beside the labels of a device's time.
+inline constexpr std::size_t kUnexplained =
+    kLabels;  ///< Lateness that the recording does not explain.
+inline constexpr std::size_t kBubble = kLabels + 1;  ///< Stages of a pipeline that wait their turn.
+inline constexpr std::size_t kDelays = kBubble + 1;
+using Delays = std::array<double, kDelays>;
 
 /// One member's part in the waiting of the steady steps, by what was at the root of it.
 struct Account {

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "analysis/median.hpp"
-#include "analysis/ranks/collective_log.hpp"
 
 namespace whyidle {
 namespace {
@@ -34,10 +33,6 @@ Key key_of(const Member& member, const CollectiveNote& note) {
   return {member.cohort, note.communicator, note.exchange, 0, 0, 0};
 }
 
-const CollectiveRecord& record_of(const Roster& roster, const Strand& strand, std::size_t place) {
-  return roster.members[strand.member].collectives->records[strand.records[place]];
-}
-
 /// How much the distance between the two strands' ends usually changes from one collective to the
 /// next. No clock's offset shows in it.
 std::optional<Nanos> unsteadiness(const Roster& roster, const Strand& first, const Strand& other) {
@@ -45,7 +40,7 @@ std::optional<Nanos> unsteadiness(const Roster& roster, const Strand& first, con
   std::optional<Nanos> last_ns;
   const std::size_t count = std::min(other.records.size(), kLargestShift + kSample);
   for (std::size_t place = 0; place < count && changes_ns.size() < kSample; ++place) {
-    const CollectiveRecord& record = record_of(roster, other, place);
+    const CollectiveRecord& record = record_of(roster, {other.member, other.records[place]});
     if (const auto* twin = record_at(roster, first, record.ordinal + other.shift)) {
       const Nanos distance_ns = record.end_ns - twin->end_ns;
       if (last_ns) {
@@ -116,7 +111,6 @@ const CollectiveRecord* record_at(const Roster& roster, const Strand& strand,
 }
 
 std::vector<SharedChannel> share_channels(const Roster& roster) {
-  const std::uint32_t stride = common_stride(roster);
   std::map<Key, SharedChannel> by_key;
   for (std::uint32_t number = 0; number < roster.members.size(); ++number) {
     const Member& member = roster.members[number];
@@ -126,9 +120,7 @@ std::vector<SharedChannel> share_channels(const Roster& roster) {
     const std::vector<CollectiveRecord>& records = member.collectives->records;
     std::vector<Strand> strands(member.collectives->channels.size(), {.member = number});
     for (std::uint32_t index = 0; index < records.size(); ++index) {
-      if (is_sampled(records[index].ordinal, stride)) {
-        strands.at(records[index].channel).records.push_back(index);
-      }
+      strands.at(records[index].channel).records.push_back(index);
     }
     for (std::size_t i = 0; i < strands.size(); ++i) {
       if (strands[i].records.empty()) {
@@ -142,7 +134,12 @@ std::vector<SharedChannel> share_channels(const Roster& roster) {
       channel.note = {
           std::get<Exchange>(key), note.communicator,
           std::get<3>(key) > 0 ? std::get<3>(key) : std::max(channel.note.size, note.size)};
-      channel.strands.push_back(std::move(strands[i]));
+      // A stray kernel without a note can have the key of those that have one.
+      if (channel.strands.empty() || channel.strands.back().member != number) {
+        channel.strands.push_back(std::move(strands[i]));
+      } else if (strands[i].records.size() > channel.strands.back().records.size()) {
+        channel.strands.back() = std::move(strands[i]);
+      }
     }
   }
 

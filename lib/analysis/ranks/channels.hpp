@@ -7,6 +7,16 @@
 
 namespace whyidle {
 
+/// One member's kernel in a collective.
+struct Seat {
+  std::uint32_t member = 0;
+  std::uint32_t record = 0;
+};
+
+inline const CollectiveRecord& record_of(const Roster& roster, const Seat& seat) {
+  return roster.members[seat.member].collectives->records[seat.record];
+}
+
 /// One member's records in one channel.
 struct Strand {
   std::uint32_t member = 0;
@@ -22,8 +32,14 @@ struct SharedChannel {
 };
 
 /// Finds the channels that members share, and lines their counts up where recordings began at
-/// different collectives. Records that not all members can have kept are left out.
+/// different collectives.
 std::vector<SharedChannel> share_channels(const Roster& roster);
+
+/// Whether one member's kernel can end while another's has not begun.
+constexpr bool may_end_apart(Exchange exchange) {
+  return exchange == Exchange::broadcast || exchange == Exchange::reduce ||
+         exchange == Exchange::send || exchange == Exchange::receive;
+}
 
 /// The largest stride of any member.
 std::uint32_t common_stride(const Roster& roster);

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/ranks/thinning.hpp"
+
 namespace whyidle {
 namespace {
 
 constexpr std::size_t kMostRecords = 1U << 15U;
 constexpr std::size_t kMostChannels = 1024;
-constexpr std::uint32_t kLongestStride = 1U << 22U;
 
 }  // namespace
 
@@ -41,7 +42,8 @@ void CollectiveLog::begin(const Event& kernel, const CollectiveName& name) {
                           .bytes = name.bytes,
                           .ordinal = name.ordinal.value_or(kernel_counts_[channel]),
                           .channel = channel};
-  kernel_counts_[channel] = record.ordinal + 1;
+  count_ += record.ordinal + 1 - std::exchange(kernel_counts_[channel], record.ordinal + 1);
+  record.serial = count_ - 1;
   for (std::size_t i = 0; i < CollectiveRecord::kLeadLabels; ++i) {
     auto* const largest = std::ranges::max_element(lead_ns_);
     record.lead_labels[i] = static_cast<Label>(largest - lead_ns_.begin());
@@ -70,27 +72,12 @@ std::uint16_t CollectiveLog::channel_of(const CollectiveNote& note) {
 }
 
 void CollectiveLog::keep(CollectiveRecord record) {
-  while (kept_.records.size() >= kMostRecords && kept_.stride < kLongestStride) {
-    thin();
-  }
-  const bool omit =
-      !is_sampled(record.ordinal, kept_.stride) || kept_.records.size() >= kMostRecords;
-  record.follows_omitted = std::exchange(omitted_last_, omit);
-  if (!omit) {
+  thin(kept_, kMostRecords);
+  record.follows_omitted = !kept_.records.empty() && kept_.records.back().serial != last_serial_;
+  last_serial_ = record.serial;
+  if (is_sampled(record, kept_.stride) && kept_.records.size() < kMostRecords) {
     kept_.records.push_back(record);
   }
-}
-
-void CollectiveLog::thin() {
-  kept_.stride *= 2;
-  bool omitted = false;
-  for (CollectiveRecord& record : kept_.records) {
-    record.follows_omitted |= std::exchange(omitted, !is_sampled(record.ordinal, kept_.stride));
-  }
-  omitted_last_ |= omitted;
-  std::erase_if(kept_.records, [&](const CollectiveRecord& record) {
-    return !is_sampled(record.ordinal, kept_.stride);
-  });
 }
 
 DeviceCollectives CollectiveLog::finish(int device) {

@@ -11,13 +11,6 @@
 
 namespace whyidle {
 
-/// Whether a log with this stride keeps the collective that has this place in its channel.
-/// It depends on nothing else, so all ranks keep the same ones.
-constexpr bool is_sampled(std::uint32_t ordinal, std::uint32_t stride) {
-  constexpr std::uint32_t kBlock = 1024;
-  return (ordinal / kBlock) % stride == 0;
-}
-
 /// Keeps a record of one device's collectives: of all at first, and of an even sample in a long
 /// run.
 class CollectiveLog {
@@ -36,13 +29,13 @@ class CollectiveLog {
  private:
   std::uint16_t channel_of(const CollectiveNote& note);
   void keep(CollectiveRecord record);
-  void thin();
 
   DeviceCollectives kept_;
   std::vector<std::uint32_t> kernel_counts_;  // By channel.
   std::deque<CollectiveRecord> running_;
   std::array<Nanos, kLabels> lead_ns_{};
-  bool omitted_last_ = false;
+  std::uint32_t count_ = 0;        // Of all channels.
+  std::uint32_t last_serial_ = 0;  // Of the last record that ended.
 };
 
 }  // namespace whyidle

@@ -30,8 +30,10 @@ void for_each_steady(const Roster& roster, const Matching& matching, const Share
     const Member& member = roster.members[strand.member];
     for (const std::uint32_t index : strand.records) {
       const CollectiveRecord& record = member.collectives->records[index];
-      if (const auto step = step_of(member, record); step && !member.device->steps[*step].warmup) {
-        use(record, matching.exchanges_ns[strand.member][index]);
+      const Nanos exchange_ns = matching.exchanges_ns[strand.member][index];
+      if (const auto step = step_of(member, record);
+          step && !member.device->steps[*step].warmup && exchange_ns != Matching::kLeftOut) {
+        use(record, exchange_ns);
       }
     }
   }

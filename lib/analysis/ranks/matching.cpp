@@ -2,84 +2,14 @@
 
 #include <algorithm>
 #include <optional>
-#include <queue>
-#include <tuple>
+
+#include "analysis/ranks/clocks.hpp"
 
 namespace whyidle {
 namespace {
 
-/// Ends count as together within this, or within a quarter of the exchange if that is more.
-constexpr Nanos kTogether = 200 * kMicrosecond;
-constexpr std::size_t kOffsetSample = 255;
-
-const CollectiveRecord& record_of(const Roster& roster, const Seat& seat) {
-  return roster.members[seat.member].collectives->records[seat.record];
-}
-
-/// What is known of the distance between two members' clocks.
-struct Link {
-  std::size_t worth = 0;
-  std::uint32_t to = 0;
-  Nanos offset_ns = 0;  // Added to a time of `to`.
-
-  bool operator<(const Link& other) const {
-    return std::tie(worth, other.to) < std::tie(other.worth, to);
-  }
-};
-
-std::vector<std::vector<Link>> link_clocks(const Roster& roster,
-                                           const std::vector<SharedChannel>& channels) {
-  std::vector<std::vector<Link>> links(roster.members.size());
-  for (const SharedChannel& channel : channels) {
-    const Strand& first = channel.strands[0];
-    const std::size_t step = (first.records.size() / kOffsetSample) + 1;
-    for (const Strand& other : std::span(channel.strands).subspan(1)) {
-      std::vector<Nanos> distances_ns;
-      for (std::size_t place = 0; place < first.records.size(); place += step) {
-        const CollectiveRecord& record = record_of(roster, {first.member, first.records[place]});
-        if (const CollectiveRecord* twin = record_at(roster, other, record.ordinal)) {
-          distances_ns.push_back(record.end_ns - twin->end_ns);
-        }
-      }
-      if (distances_ns.empty()) {
-        continue;
-      }
-      std::ranges::sort(distances_ns);
-      const Nanos usual_ns = distances_ns[distances_ns.size() / 2];
-      const auto agreeing = static_cast<std::size_t>(std::ranges::count_if(
-          distances_ns, [&](Nanos ns) { return std::abs(ns - usual_ns) <= kTogether; }));
-      const std::size_t worth =
-          agreeing + (may_end_apart(channel.note.exchange) ? 0 : kOffsetSample);
-      links[first.member].push_back({worth, other.member, usual_ns});
-      links[other.member].push_back({worth, first.member, -usual_ns});
-    }
-  }
-  return links;
-}
-
-/// Follows the best links out from the first member of each connected set.
-std::vector<Nanos> find_offsets(const Roster& roster, const std::vector<SharedChannel>& channels) {
-  const std::vector<std::vector<Link>> links = link_clocks(roster, channels);
-  std::vector<Nanos> offsets_ns(links.size());
-  std::vector<bool> known(links.size());
-  for (std::uint32_t root = 0; root < links.size(); ++root) {
-    std::priority_queue<Link> open;
-    open.push({.to = root});
-    while (!open.empty()) {
-      const Link reached = open.top();
-      open.pop();
-      if (known[reached.to]) {
-        continue;
-      }
-      known[reached.to] = true;
-      offsets_ns[reached.to] = reached.offset_ns;
-      for (const Link& link : links[reached.to]) {
-        open.push({link.worth, link.to, reached.offset_ns + link.offset_ns});
-      }
-    }
-  }
-  return offsets_ns;
-}
+/// Ends this close, twice in a row, are of one collective whatever their counts say.
+constexpr Nanos kSameEnd = 50 * kMicrosecond;
 
 /// The kernels that have one ordinal, with their ends on the common clock.
 struct Candidate {
@@ -87,7 +17,20 @@ struct Candidate {
   std::vector<Nanos> ends_ns;
   Nanos shortest_ns = kNever;
   std::uint32_t last = 0;
+
+  void add(const Seat& seat, Nanos end_ns, Nanos duration_ns) {
+    if (duration_ns < shortest_ns) {
+      shortest_ns = duration_ns;
+      last = static_cast<std::uint32_t>(seats.size());
+    }
+    seats.push_back(seat);
+    ends_ns.push_back(end_ns);
+  }
 };
+
+Nanos tolerance_for(Nanos exchange_ns) {
+  return std::max(kTogether, exchange_ns / 4);
+}
 
 std::optional<Candidate> gather(const Roster& roster, const SharedChannel& channel,
                                 std::int64_t ordinal, const std::vector<Nanos>& offsets_ns) {
@@ -97,13 +40,9 @@ std::optional<Candidate> gather(const Roster& roster, const SharedChannel& chann
     if (record == nullptr) {
       return std::nullopt;
     }
-    if (record->end_ns - record->start_ns < candidate.shortest_ns) {
-      candidate.shortest_ns = record->end_ns - record->start_ns;
-      candidate.last = static_cast<std::uint32_t>(candidate.seats.size());
-    }
     const CollectiveRecord* const base = roster.members[strand.member].collectives->records.data();
-    candidate.seats.push_back({strand.member, static_cast<std::uint32_t>(record - base)});
-    candidate.ends_ns.push_back(record->end_ns + offsets_ns[strand.member]);
+    candidate.add({strand.member, static_cast<std::uint32_t>(record - base)},
+                  record->end_ns + offsets_ns[strand.member], record->end_ns - record->start_ns);
   }
   return candidate;
 }
@@ -117,34 +56,110 @@ bool ends_together(const Candidate& candidate, const Candidate* before) {
     earliest_ns = std::min(earliest_ns, end_ns);
     latest_ns = std::max(latest_ns, end_ns);
   }
-  return latest_ns - earliest_ns <= std::max(kTogether, candidate.shortest_ns / 4);
+  return latest_ns - earliest_ns <= tolerance_for(candidate.shortest_ns);
 }
 
-void match_channel(const Roster& roster, const SharedChannel& channel, Matching& matching) {
+/// Of a collective that some members leave early: the last to arrive, and those that it held up.
+Candidate those_held_up(const Roster& roster, const Candidate& all) {
+  const auto duration_ns = [&](std::size_t i) {
+    return record_of(roster, all.seats[i]).end_ns - record_of(roster, all.seats[i]).start_ns;
+  };
+  std::size_t late = 0;
+  for (std::size_t i = 1; i < all.seats.size(); ++i) {
+    late = all.ends_ns[i] - duration_ns(i) > all.ends_ns[late] - duration_ns(late) ? i : late;
+  }
+  Candidate held;
+  for (std::size_t i = 0; i < all.seats.size(); ++i) {
+    if (std::abs(all.ends_ns[i] - all.ends_ns[late]) <= tolerance_for(duration_ns(late))) {
+      held.add(all.seats[i], all.ends_ns[i], duration_ns(i));
+    }
+  }
+  return held;
+}
+
+/// Mends the strands' shifts where a kernel was lost or not traced, if the ends show how.
+bool recount(const Roster& roster, SharedChannel& channel, std::size_t place,
+             const std::vector<Nanos>& offsets_ns) {
+  const auto end_ns = [&](const Strand& strand, std::uint32_t index) {
+    return record_of(roster, {strand.member, index}).end_ns + offsets_ns[strand.member];
+  };
+  const Strand& first = channel.strands[0];
+  if (place + 1 >= first.records.size()) {
+    return false;
+  }
+  std::vector<std::int64_t> shifts{0};
+  const Nanos now_ns = end_ns(first, first.records[place]);
+  for (const Strand& strand : std::span(channel.strands).subspan(1)) {
+    const auto twin = std::ranges::partition_point(strand.records, [&](std::uint32_t index) {
+      return end_ns(strand, index) < now_ns - kSameEnd;
+    });
+    if (strand.records.end() - twin < 2 || end_ns(strand, twin[0]) > now_ns + kSameEnd ||
+        std::abs(end_ns(strand, twin[1]) - end_ns(first, first.records[place + 1])) > kSameEnd) {
+      return false;
+    }
+    shifts.push_back(std::int64_t{record_of(roster, {first.member, first.records[place]}).ordinal} -
+                     record_of(roster, {strand.member, *twin}).ordinal);
+  }
+  for (std::size_t i = 1; i < shifts.size(); ++i) {
+    channel.strands[i].shift = shifts[i];
+  }
+  return true;
+}
+
+void set_exchanges(Matching& matching, std::span<const Seat> seats, Nanos exchange_ns) {
+  for (const Seat& seat : seats) {
+    matching.exchanges_ns[seat.member][seat.record] = exchange_ns;
+  }
+}
+
+void add_match(Matching& matching, const Candidate& candidate, const CollectiveNote& note) {
+  const auto is_taken = [&](const Seat& seat) {
+    return matching.exchanges_ns[seat.member][seat.record] >= 0;
+  };
+  if (candidate.seats.size() < 2 || std::ranges::any_of(candidate.seats, is_taken)) {
+    return;
+  }
+  const bool is_pairwise = note.exchange == Exchange::send ||
+                           (note.exchange == Exchange::other && !note.communicator.empty());
+  matching.matches.push_back(
+      {candidate.ends_ns[candidate.last], candidate.shortest_ns, matching.seats.size(),
+       static_cast<std::uint32_t>(candidate.seats.size()), candidate.last, is_pairwise});
+  matching.seats.insert(matching.seats.end(), candidate.seats.begin(), candidate.seats.end());
+  set_exchanges(matching, candidate.seats, candidate.shortest_ns);
+}
+
+void match_channel(const Roster& roster, SharedChannel& channel, Matching& matching) {
   const std::size_t first_match = matching.matches.size();
   const std::size_t first_seat = matching.seats.size();
   const Strand& first = channel.strands[0];
+  const bool may_part = may_end_apart(channel.note.exchange);
   std::optional<Candidate> before;
   std::size_t candidates = 0;
-  for (const std::uint32_t index : first.records) {
-    std::optional<Candidate> candidate = gather(
-        roster, channel, record_of(roster, {first.member, index}).ordinal, matching.offsets_ns);
+  for (std::size_t place = 0; place < first.records.size(); ++place) {
+    const std::int64_t ordinal = record_of(roster, {first.member, first.records[place]}).ordinal;
+    std::optional<Candidate> candidate = gather(roster, channel, ordinal, matching.offsets_ns);
+    bool together = candidate && (ends_together(*candidate, nullptr) ||
+                                  (before && !may_part && ends_together(*candidate, &*before)));
+    if (!together && recount(roster, channel, place, matching.offsets_ns)) {
+      candidate = gather(roster, channel, ordinal, matching.offsets_ns);
+      together = true;
+    }
     if (!candidate) {
       continue;
     }
     ++candidates;
-    if (ends_together(*candidate, nullptr) ||
-        (before && !may_end_apart(channel.note.exchange) && ends_together(*candidate, &*before))) {
-      matching.matches.push_back(
-          {candidate->ends_ns[candidate->last], candidate->shortest_ns, matching.seats.size(),
-           static_cast<std::uint32_t>(candidate->seats.size()), candidate->last});
-      matching.seats.insert(matching.seats.end(), candidate->seats.begin(), candidate->seats.end());
+    for (const Seat& seat : candidate->seats) {
+      Nanos& exchange_ns = matching.exchanges_ns[seat.member][seat.record];
+      exchange_ns = std::max(exchange_ns, Matching::kUnmatched);
+    }
+    if (together || may_part) {
+      add_match(matching, together ? *candidate : those_held_up(roster, *candidate), channel.note);
     }
     before = std::move(candidate);
   }
   // The offset makes one collective of any set agree, and chance a few more.
-  const std::size_t matched = matching.matches.size() - first_match;
-  if (!may_end_apart(channel.note.exchange) && matched * 2 <= candidates) {
+  if (!may_part && (matching.matches.size() - first_match) * 2 <= candidates) {
+    set_exchanges(matching, std::span(matching.seats).subspan(first_seat), Matching::kUnmatched);
     matching.matches.resize(first_match);
     matching.seats.resize(first_seat);
   }
@@ -155,23 +170,25 @@ void match_channel(const Roster& roster, const SharedChannel& channel, Matching&
 Matching match_collectives(const Roster& roster) {
   Matching matching{.channels = share_channels(roster)};
   matching.offsets_ns = find_offsets(roster, matching.channels);
-  for (const SharedChannel& channel : matching.channels) {
-    if (channel.is_whole) {
-      match_channel(roster, channel, matching);
-    }
-  }
-  std::ranges::stable_sort(matching.matches, {}, &Match::end_ns);
-
   for (const Member& member : roster.members) {
     matching.exchanges_ns.emplace_back(
         member.collectives != nullptr ? member.collectives->records.size() : 0,
         Matching::kUnmatched);
   }
-  for (const Match& match : matching.matches) {
-    for (const Seat& seat : matching.seats_of(match)) {
-      matching.exchanges_ns[seat.member][seat.record] = match.exchange_ns;
+  const bool is_sample = common_stride(roster) > 1;
+  for (SharedChannel& channel : matching.channels) {
+    if (!channel.is_whole) {
+      continue;
     }
+    for (const Strand& strand : channel.strands) {
+      for (const std::uint32_t index : strand.records) {
+        matching.exchanges_ns[strand.member][index] =
+            is_sample ? Matching::kLeftOut : Matching::kUnmatched;
+      }
+    }
+    match_channel(roster, channel, matching);
   }
+  std::ranges::stable_sort(matching.matches, {}, &Match::end_ns);
   return matching;
 }
 

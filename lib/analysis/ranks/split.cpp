@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "analysis/ranks/collective_log.hpp"
 #include "analysis/utilization.hpp"
 
 namespace whyidle {
@@ -34,7 +33,7 @@ void split_device(const Member& member, const std::vector<Nanos>& exchanges_ns,
   const std::vector<CollectiveRecord>& records = member.collectives->records;
   for (std::size_t i = 0; i < records.size(); ++i) {
     const std::optional<std::size_t> place = step_of(member, records[i]);
-    if (!place || !is_sampled(records[i].ordinal, stride)) {
+    if (!place || exchanges_ns[i] == Matching::kLeftOut) {
       continue;
     }
     if (exchanges_ns[i] == Matching::kUnmatched) {
@@ -125,7 +124,7 @@ void split_gaps(const Member& member, const std::vector<Nanos>& exchanges_ns, Ti
         gap.device == member.device->device && gap.stretch.reason == Reason::unsplit;
     while (is_ours && gap.stretch.duration_ns() > 0 && next < records.size()) {
       const CollectiveRecord& record = records[next];
-      const bool matched = exchanges_ns[next] != Matching::kUnmatched;
+      const bool matched = exchanges_ns[next] >= 0;
       cut_off(matched ? record.start_ns : record.end_ns, Reason::unsplit);
       cut_off(record.end_ns - std::max<Nanos>(exchanges_ns[next], 0), Reason::peer_wait);
       cut_off(record.end_ns, Reason::exchange);

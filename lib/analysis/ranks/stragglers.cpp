@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "analysis/utilization.hpp"
 
@@ -71,12 +72,14 @@ void count_late_steps(const std::vector<DeviceReport>& devices,
 std::vector<Straggler> name_stragglers(const std::vector<Account>& accounts,
                                        const std::vector<DeviceReport>& devices) {
   Breakdown time;
+  Nanos bubble_ns = 0;
   std::map<Place, Suspect> suspects;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     time += devices[i].steady;
     Suspect& suspect = suspects[{devices[i].rank, devices[i].device}];
     std::ranges::transform(suspect.caused_ns, accounts[i].caused_ns, suspect.caused_ns.begin(),
                            std::plus());
+    bubble_ns += std::llround(std::exchange(suspect.caused_ns[kBubble], 0));
     for (std::size_t waiter = 0; waiter < accounts[i].waiters.size(); ++waiter) {
       if (accounts[i].waiters[waiter]) {
         suspect.waiting_ranks.insert(suspect.waiting_ranks.end(), devices[waiter].rank);
@@ -84,8 +87,8 @@ std::vector<Straggler> name_stragglers(const std::vector<Account>& accounts,
     }
   }
   const auto count = static_cast<double>(suspects.size());
-  const Nanos waited_ns = time.gap_ns(Reason::peer_wait);
-  if (waited_ns == 0 || ratio(waited_ns, time.wall_ns) < kNotableWait * (count - 1) / count) {
+  const Nanos waited_ns = time.gap_ns(Reason::peer_wait) - bubble_ns;
+  if (waited_ns <= 0 || ratio(waited_ns, time.wall_ns) < kNotableWait * (count - 1) / count) {
     return {};
   }
   count_late_steps(devices, suspects);
