@@ -5,8 +5,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <array>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <span>
 #include <string_view>
@@ -50,6 +50,28 @@ bool has_cuda_started(void* driver) {
   return get_count != nullptr && get_count(&count) == CUDA_SUCCESS;
 }
 
+/// Horspool's search. In a job built with AddressSanitizer, memmem would abort at the gaps that it
+/// leaves between constants.
+[[gnu::no_sanitize_address]] bool contains(const char* bytes, std::size_t size,
+                                           std::string_view text) {
+  std::array<std::size_t, 256> skips{};
+  skips.fill(text.size());
+  for (std::size_t i = 0; i + 1 < text.size(); ++i) {
+    skips[static_cast<unsigned char>(text[i])] = text.size() - 1 - i;
+  }
+  for (std::size_t end = text.size(); end <= size;
+       end += skips[static_cast<unsigned char>(bytes[end - 1])]) {
+    std::size_t left = text.size();
+    while (left > 0 && bytes[end - text.size() + left - 1] == text[left - 1]) {
+      --left;
+    }
+    if (left == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /// Each user of NVTX has its own copy, and so holds the name of the variable.
 int holds_nvtx(dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
   constexpr std::size_t kMostSearchedBytes = std::size_t{32} << 20;
@@ -65,8 +87,7 @@ int holds_nvtx(dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
       continue;
     }
     const auto* bytes = reinterpret_cast<const char*>(library->dlpi_addr + segment.p_vaddr);
-    if (segment.p_filesz > kMostSearchedBytes ||
-        memmem(bytes, segment.p_filesz, kNvtxVariable, std::strlen(kNvtxVariable)) != nullptr) {
+    if (segment.p_filesz > kMostSearchedBytes || contains(bytes, segment.p_filesz, kNvtxVariable)) {
       return 1;
     }
   }

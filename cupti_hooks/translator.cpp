@@ -134,8 +134,7 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
       lost_call = lost_call || !times;
       runtime_call = record.type == Record::Type::runtime_call ? &record : runtime_call;
       if (times) {
-        known->name = known->name != 0 ? known->name : recording.names.intern(known->call.name);
-        event.name = known->name;
+        event.name = known->name_in(recording.names);
         add_call(record, known->call, event, sink);
       }
     }

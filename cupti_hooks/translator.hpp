@@ -54,6 +54,8 @@ class Translator {
   struct KnownCall {
     Call call;
     NameId name = 0;  // Until its first record.
+
+    NameId name_in(NameTable& names) { return name != 0 ? name : name = names.intern(call.name); }
   };
   using Calls = std::vector<std::optional<KnownCall>>;  // By callback id.
   /// Work launched before a loss was noticed may run after it, so the loss lasts until work

@@ -19,9 +19,7 @@ if(WHYIDLE_HAS_CUDA)
     target_link_libraries(${cases} PRIVATE
       whyidle::whyidle whyidle_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
   endforeach()
-  if(WHYIDLE_SANITIZE)
-    add_subdirectory(sanitize)
-  endif()
+  add_subdirectory(sanitize EXCLUDE_FROM_ALL)
   add_library(overhead_probes MODULE EXCLUDE_FROM_ALL bench/overhead_probes.cpp)
   target_link_libraries(overhead_probes PRIVATE whyidle::whyidle whyidle_cupti)
   set_target_properties(overhead_probes PROPERTIES

@@ -169,7 +169,7 @@ void Feed::take_back() {
   steer();
   if (const Nanos lent_ns = std::exchange(briefly_lent_ns_, kNever); lent_ns != kNever) {
     news_.warn("other_profiler",
-               "torch.profiler reset CUPTI as it started, so a step may be incomplete.");
+               "torch.profiler had CUPTI while it started, so a step may be incomplete.");
     add({.start_ns = lent_ns, .end_ns = now_ns(), .kind = EventKind::loss});
   }
 }

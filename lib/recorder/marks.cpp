@@ -129,7 +129,7 @@ SpanId push_beginning(const Mark& mark, std::string_view name) {
   const SpanId span = push(mark, name);
   if (cues_to_signal.load(std::memory_order_relaxed) > 0 &&
       (StepCounter::is_cue(mark.kind) || (mark.kind == EventKind::range && ranges_are_cues)) &&
-      --cues_to_signal == 0) {
+      cues_to_signal.fetch_sub(1) == 1) {
     collect_signal().raise();
   }
   return span;

@@ -72,7 +72,7 @@ class ProfilerHooks:
 
     def _wrap_prepare(self, original: Function) -> Function:
         def _prepare_trace(profile: Any, *args: Any, **kwargs: Any) -> Any:
-            # Even for the CPU alone, it puts its own buffers and clock in place of ours.
+            # Some versions put their own buffers in place of ours even for the CPU alone.
             keeps_cupti = _traces_device(profile) or _will_tear_down()
             self._lend(profile, briefly=not keeps_cupti)
             has_prepared = False

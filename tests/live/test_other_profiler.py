@@ -33,7 +33,7 @@ def turns(shared_bench, build):
     return json.loads(outcome.stdout)
 
 
-RESET = "torch.profiler reset CUPTI as it started, so a step may be incomplete."
+RESET = "torch.profiler had CUPTI while it started, so a step may be incomplete."
 CASES = {
     "around": ([], ["No step was traced: torch.profiler had CUPTI."], 6),
     "before_and_after": ([0, 1, 2], [], 3),

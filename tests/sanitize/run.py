@@ -2,9 +2,9 @@
 
 ./dev sanitize [thread|address] [PYTEST_ARGUMENT...]
 
-What runs inside a job is built anew, in build/thread and build/address: libwhyidle.so, the preload
-library and the tests' programs. The command, the Python module and the simulated device, which
-stands for NVIDIA's uninstrumented libraries, are those of the ordinary build.
+What runs inside a job is built anew, in build/thread and build/address: libwhyidle.so and the
+tests' programs. The ordinary build supplies the command, the Python module, the preload library,
+which also enters shells, and the simulated device, which like NVIDIA's is not instrumented.
 """
 
 import os
@@ -32,7 +32,6 @@ TESTS = [
 ]
 LEFT_OUT = {
     "export_and_need_nothing": "the instrumented libraries need the sanitizer's",
-    "without_cuda or left_alone": "these preload into programs that lack its runtime",
     "graph_break or neither_torch": "these record nothing",
 }
 
@@ -55,7 +54,8 @@ def build(name):
     jobs = os.environ.get("WHYIDLE_JOBS", str(os.cpu_count()))
     subprocess.run(["cmake", "--build", folder, "-j", jobs, "--target", "sanitized"], check=True)
 
-    shutil.copy(BUILD / "bin" / "whyidle", folder / "bin")  # It preloads what lies beside it.
+    for path in ("bin/whyidle", "lib/libwhyidle_preload.so"):  # Each loads what lies beside it.
+        shutil.copy(BUILD / path, folder / path)
     # With these two, bin/python belongs to the tests' virtual environment.
     shutil.copy(Path(sys.prefix) / "pyvenv.cfg", folder)
     links = {f"lib/{each.name}": each for each in Path(sys.prefix).glob("lib/python3*")}
@@ -77,7 +77,7 @@ def execute(name, command):
         "WHYIDLE_SANITIZED_PYTHON": str(folder / "bin" / "python"),
         "LD_LIBRARY_PATH": str(folder / "lib"),
         "GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=1048576",  # See simulated-device.md.
-        "ASAN_OPTIONS": f"{log}:handle_abort=1:handle_sigill=1",
+        "ASAN_OPTIONS": f"{log}:handle_abort=1:verify_asan_link_order=0",
         "UBSAN_OPTIONS": f"{log}:abort_on_error=1",  # It writes to stderr, but the abort is logged.
         "TSAN_OPTIONS": f"{log}:die_after_fork=0:atexit_sleep_ms=0:suppressions='{SUPPRESSIONS}'",
     }

@@ -26,6 +26,12 @@ whyidle::probes::Gpu& gpu() {
   return instance;
 }
 
+/// Like Gpu's own, these handles last as long as the process. A leak checker must see that.
+void keep(void* handle) {
+  static auto* const handles = new std::vector<void*>;
+  handles->push_back(handle);
+}
+
 void launch(int step) {
   for (int i = 0; i <= step % 5; ++i) {
     gpu().launch(1, 1);
@@ -62,6 +68,7 @@ void queued() {
     const Range range("whyidle.step");
     launch(step);
     gpu().cuda.create_event(&ends[step], 0U);
+    keep(ends[step]);
     gpu().cuda.record_event(ends[step], gpu().stream);
     if (step >= 3) {
       await(ends[step - 3]);
@@ -115,6 +122,8 @@ CUgraphExec make_graph(int kernels) {
   launch(kernels - 1);
   gpu().cuda.end_capture(gpu().stream, &graph);
   gpu().cuda.instantiate(&executable, graph, 0ULL);
+  keep(graph);
+  keep(executable);
   return executable;
 }
 
