@@ -148,6 +148,7 @@ void BufferExchange::reset() {
   const std::lock_guard lock(mutex_);
   loans_.clear();
   lent_bytes_ = 0;
+  has_lent_ = false;
   queue_.clear();
   queued_records_ = 0;
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <ctime>
 #include <string>
 #include <utility>
@@ -37,7 +38,8 @@ struct Shared {
   BufferExchange buffers;
   std::atomic<std::int64_t> undecoded_buffers{0};
   std::atomic<int> tracing_runs{0};
-  std::atomic<bool> is_dead{false};  // After a fatal error, CUPTI has shut itself down.
+  std::atomic<bool> was_lent{false};  // To torch.profiler, by any recording so far.
+  std::atomic<bool> is_dead{false};   // After a fatal error, CUPTI has shut itself down.
   std::atomic<CUptiResult> fatal_result{CUPTI_SUCCESS};
 };
 
@@ -104,6 +106,12 @@ std::uint64_t read_ns(clockid_t clock) noexcept {
   return time.tv_sec * kSecond + time.tv_nsec;
 }
 
+/// Such as Nsight, which then holds the subscription.
+bool is_under_another_tool() {
+  const char* injected = std::getenv("CUDA_INJECTION64_PATH");
+  return injected != nullptr && *injected != '\0' && std::strstr(injected, "libwhyidle") == nullptr;
+}
+
 class CuptiSource final : public DeviceSource {
  public:
   CuptiSource(Shared& state, void* driver)
@@ -118,7 +126,8 @@ class CuptiSource final : public DeviceSource {
   ~CuptiSource() override { release(); }
 
   void claim(bool was_lent) override {
-    subscribe(was_lent);
+    state_.was_lent = state_.was_lent || was_lent;
+    subscribe();
     state_.is_dead = false;
     is_claimed_ = true;
     state_.buffers.reset();
@@ -202,12 +211,12 @@ class CuptiSource final : public DeviceSource {
   /// If not, CUPTI is another tool's, or has shut itself down.
   [[nodiscard]] bool is_usable() const { return is_claimed_ && !state_.is_dead; }
 
-  void subscribe(bool was_lent) {
+  void subscribe() {
     CUpti_SubscriberHandle subscriber = nullptr;
     const CUptiResult result = api_.subscribe(&subscriber, on_callback, nullptr);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
       // Some versions of PyTorch never unsubscribe. Activity records need no subscription.
-      if (was_lent && has_subscribed_) {
+      if (state_.was_lent && !is_under_another_tool()) {
         return;
       }
       throw Error(ErrorCode::unavailable, "another profiler or debugger holds CUPTI",
@@ -219,7 +228,6 @@ class CuptiSource final : public DeviceSource {
                   "If this CUPTI is newer than the driver, set WHYIDLE_CUPTI to an older one.");
     }
     subscriber_ = subscriber;
-    has_subscribed_ = true;
     api_.enable_callback(1, subscriber_, kStateDomain, kFatalError);
   }
 
@@ -328,7 +336,6 @@ class CuptiSource final : public DeviceSource {
   Nanos oldest_loan_ns_ = kNever;
   bool is_claimed_ = false;
   bool is_tracing_ = false;
-  bool has_subscribed_ = false;
   bool doubts_graphs_ = false;
   bool has_warned_of_graphs_ = false;
 };

@@ -7,6 +7,7 @@
 #include "recorder/clock.hpp"
 #include "recorder/marks.hpp"
 #include "recorder/message.hpp"
+#include "recorder/process.hpp"
 #include "recorder/run_folder.hpp"
 #include "recorder/signal.hpp"
 #include "whyidle/error.hpp"
@@ -25,6 +26,12 @@ constexpr Nanos kShortestAdvance = 100 * kMillisecond;
 
 /// By anyone that we know of, in this process. CUPTI is reported to keep costing afterwards.
 constinit bool was_ever_traced = false;
+
+bool has_peers() {
+  Recording process;
+  describe_process(process);
+  return process.world_size > 1;
+}
 
 }  // namespace
 
@@ -57,7 +64,7 @@ void Feed::attach(recorder::Id id, const recorder::Setup& setup,
   const Nanos start_ns = now_ns();
   Taker& taker = takers_
                      .try_emplace(id, setup, is_first ? kDawn : start_ns,
-                                  Pacer(setup.options, tracing_, start_ns))
+                                  Pacer(setup.options, tracing_, start_ns, has_peers()))
                      .first->second;
   if (!source_) {
     taker.consumer.recording().warn("cupti_failed", "CUPTI failed just as the recording began.");

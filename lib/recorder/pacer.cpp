@@ -41,10 +41,11 @@ bool Pacer::traces_from_start(const Options& options) {
   return WindowPlan(options).span().first <= kBaselineEnd;
 }
 
-Pacer::Pacer(const Options& options, const Tracing& tracing, Nanos start_ns)
+Pacer::Pacer(const Options& options, const Tracing& tracing, Nanos start_ns, bool has_peers)
     : options_(options),
       plan_(options),
       rules_(options),
+      counter_(has_peers),
       start_ns_(start_ns),
       step_start_ns_(start_ns),
       boundary_ns_(start_ns),

@@ -30,7 +30,7 @@ class Pacer {
   static bool traces_from_start(const Options& options);
 
   /// Its pauses and resumes go to `events()`.
-  Pacer(const Options& options, const Tracing& tracing, Nanos start_ns);
+  Pacer(const Options& options, const Tracing& tracing, Nanos start_ns, bool has_peers = false);
 
   /// Takes a mark whose name is in `names`.
   void take(Event mark, const NameTable& names);

@@ -115,7 +115,7 @@ void StepCounter::fetch(const Event& span, bool has_optimizer) {
   }
   ++fetches_;
   if (source_ != Source::none) {
-    if (fetches_ > usual_fetches_) {
+    if (fetches_ > usual_fetches_ && (source_ == Source::loader || !has_peers_)) {
       begin_step(span.start_ns - 1, 1);
     }
   } else if (fetches_ > (has_optimizer ? kEnoughFetchesAlone : 1)) {
@@ -127,8 +127,8 @@ void StepCounter::fetch(const Event& span, bool has_optimizer) {
 void StepCounter::learn_fetches() {
   const std::int64_t fetches = std::exchange(fetches_, 0);
   // Only now can a round of validation before the first step be told from its micro-batches.
-  if (source_ == Source::optimizer && earlier_fetches_.size() == 1 && index_ == 1 && fetches > 0 &&
-      earlier_fetches_.front() >= 2 * fetches) {
+  if (!has_peers_ && source_ == Source::optimizer && earlier_fetches_.size() == 1 && index_ == 1 &&
+      fetches > 0 && earlier_fetches_.front() >= 2 * fetches) {
     index_ += earlier_fetches_.front() - fetches;
     earlier_fetches_.clear();
   }

@@ -19,6 +19,9 @@ class StepCounter {
     std::int64_t index = 0;
   };
 
+  /// Where it `has_peers`, validation is not counted: one rank may do it alone.
+  explicit StepCounter(bool has_peers = false) : has_peers_(has_peers) {}
+
   static constexpr bool is_cue(EventKind kind) {
     return kind == EventKind::step || kind == EventKind::optimizer || is_loader(kind);
   }
@@ -59,6 +62,7 @@ class StepCounter {
   void promote(Source source);
   void begin_step(Nanos time_ns, std::int64_t steps_passed);
 
+  bool has_peers_;
   std::vector<Edge> edges_;
   std::vector<Boundary> boundaries_;
   std::uint64_t whole_spans_ = 0;  // Gives them ids, below those of open ones.

@@ -42,6 +42,7 @@ CASES = {
     "warming_up": (range(6, 12), [missed("steps 0 to 5")], [5, 6]),
     "cpu": (range(6), [RESET], 7),
     "cpu_around": (range(3), [], 6),
+    "subscription_kept": (range(3), [], None),
     "teardown": ([0, 1], [missed("the steps from 2 on")], 7),
 }
 

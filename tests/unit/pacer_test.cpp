@@ -15,8 +15,9 @@ namespace {
 using State = Tracing::State;
 
 /// One span for each letter: a step Mark, a Fetch, an epoch's Iterator, or optimizer A or B.
-std::int64_t count_steps(std::string_view spans, bool has_optimizer = true) {
-  StepCounter counter;
+std::int64_t count_steps(std::string_view spans, bool has_optimizer = true,
+                         bool has_peers = false) {
+  StepCounter counter(has_peers);
   Nanos time_ns = 0;
   for (const char letter : spans) {
     const EventKind kind = letter == 'M'   ? EventKind::step
@@ -42,6 +43,11 @@ TEST_CASE("steps are counted from marks as the analyzer would count them") {
   CHECK(count_steps("IFFFIFAFA") == 4);       // With two before the first step.
   CHECK(count_steps("IFFFFIFFFF", false) == 6);
   CHECK(count_steps(std::string(300, 'F')) == 299);
+}
+
+TEST_CASE("a rank that validates alone stays in step with its peers") {
+  CHECK(count_steps("IFFFIFAFAFIFFFFIFA", true, true) == count_steps("IFAFAFIFA", true, true));
+  CHECK(count_steps("IFFFF", false, true) == 3);
 }
 
 TEST_CASE("a mark within a mark, or split over two drains, is one step") {

@@ -3,6 +3,7 @@
 In each of whyidle's runs, step N has N % 5 + 1 kernels.
 """
 
+import ctypes
 import json
 import os
 
@@ -86,6 +87,16 @@ with whyidle.profile(steps="2:4") as run:
         if batch % 4 == 3:
             optimizer.step()
 note("accumulation", run, None)
+
+# As the versions of PyTorch do that never unsubscribe.
+with whyidle.profile() as run:
+    with profile():
+        cupti = ctypes.CDLL("libcupti.so.13")
+        assert cupti.cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), None, None) == 0
+    train(0, 2)
+with whyidle.profile() as run:
+    train(0, 3)
+note("subscription_kept", run, None)
 
 with whyidle.profile() as run:
     train(0, 2)
