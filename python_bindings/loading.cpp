@@ -19,9 +19,10 @@ namespace whyidle::python {
 namespace {
 
 // These are pickled, so they are made of plain values.
-/// The path, its name in messages, the timeline's limit, and the options that analysis heeds.
-using Task =
-    std::tuple<std::string, std::string, std::size_t, std::string, std::vector<std::string>>;
+/// The path, its name in messages, the timeline's limit, the job's files, and the options that
+/// analysis heeds.
+using Task = std::tuple<std::string, std::string, std::size_t, std::size_t, std::string,
+                        std::vector<std::string>>;
 /// The encoded summaries, or an error's code and text.
 using Outcome = std::tuple<std::vector<std::string>, int, std::string>;
 
@@ -37,7 +38,7 @@ py::list as_bytes(const std::vector<std::string>& strings) {
 py::tuple pack(const FileTask& task, const Options& options) {
   // A worker has a current folder and variables of its own.
   return py::make_tuple(py::bytes(std::filesystem::absolute(task.path).string()),
-                        py::bytes(task.shown_path.string()), task.timeline_limit,
+                        py::bytes(task.shown_path.string()), task.timeline_limit, task.files,
                         py::bytes(options.step_range), as_bytes(options.phase));
 }
 
@@ -46,9 +47,9 @@ py::tuple summarize_file(const Task& task) {
   std::optional<Error> failure;
   {
     const py::gil_scoped_release released;
-    const auto& [path, shown_path, timeline_limit, step_range, phase] = task;
-    const FileOutcome outcome =
-        run_task({path, shown_path, timeline_limit}, {.step_range = step_range, .phase = phase});
+    const auto& [path, shown_path, timeline_limit, files, step_range, phase] = task;
+    const FileOutcome outcome = run_task({path, shown_path, timeline_limit, files},
+                                         {.step_range = step_range, .phase = phase});
     for (const RankSummary& rank : outcome.ranks) {
       summaries.push_back(encode_summary(rank));
     }

@@ -127,8 +127,10 @@ class Summarizer {
   RankSummary finish() {
     const bool has_new = has_new_names(options_, summaries_.settings());
     const bool has_events = rerun_ || !waiting_.empty();
-    const bool by_events =
-        has_new || !summaries_.has_checkpoint() || (has_events && !events_ended_);
+    // A small capture has no stored timeline, but its summary serves all other purposes.
+    const bool needs_no_events = analysis_.timeline_limit == 0 && is_enough();
+    const bool by_events = has_new || !summaries_.has_checkpoint() ||
+                           (has_events && !events_ended_ && !needs_no_events);
     if (ending_ == Ending::trailer && (events_ended_ || !by_events) && !summaries_.is_whole()) {
       ending_ = Ending::damaged;
     }

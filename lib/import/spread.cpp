@@ -8,6 +8,7 @@
 #include <fstream>
 #include <future>
 
+#include "analysis/ranks/thinning.hpp"
 #include "import/input_file.hpp"
 
 namespace whyidle {
@@ -51,7 +52,12 @@ FileOutcome run_task(const FileTask& task, const Options& options,
                      std::atomic<std::uint64_t>* bytes_read) {
   try {
     InputFile file(task.path, task.shown_path, bytes_read);
-    return {.ranks = analyze_input(file, options, {.timeline_limit = task.timeline_limit})};
+    FileOutcome outcome{.ranks =
+                            analyze_input(file, options, {.timeline_limit = task.timeline_limit})};
+    for (RankSummary& rank : outcome.ranks) {
+      thin_for_merge(rank, options.keep == "all" ? 1 : task.files);
+    }
+    return outcome;
   } catch (const Error& error) {
     return {.failure = error};
   }

@@ -15,6 +15,7 @@ struct FileTask {
   std::filesystem::path path;
   std::filesystem::path shown_path;  ///< What messages call it.
   std::size_t timeline_limit = 0;
+  std::size_t files = 1;  ///< In the whole job. The more there are, the less is kept of each.
 };
 
 /// Adds to `bytes_read` as it goes.

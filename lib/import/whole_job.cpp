@@ -62,7 +62,8 @@ class JobReader {
     for (const fs::path& file : files) {
       std::error_code ignored;
       const bool draws = draws_all || !fs::is_regular_file(file, ignored);  // A pipe is read once.
-      tasks_.push_back({file, file, draws ? share_of(settings_.timeline_limit, files.size()) : 0});
+      tasks_.push_back(
+          {file, file, draws ? share_of(settings_.timeline_limit, files.size()) : 0, files.size()});
     }
     std::vector<FileOutcome> outcomes = spread(tasks_);
     for (const FileOutcome& outcome : outcomes) {
@@ -147,7 +148,7 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const
   std::vector<FileTask> tasks;
   tasks.reserve(files.size());
   for (const fs::path& file : files) {
-    tasks.push_back({file, file, share_of(analysis.timeline_limit, files.size())});
+    tasks.push_back({file, file, share_of(analysis.timeline_limit, files.size()), files.size()});
   }
   Progress progress;
   return gather(spread_over_cores(tasks, options, progress));

@@ -11,7 +11,7 @@ from typing import Any, Callable, Protocol
 from ._error import Error
 
 # loading.cpp makes and reads these.
-Task = tuple[bytes, bytes, int, bytes, list[bytes]]
+Task = tuple[bytes, bytes, int, int, bytes, list[bytes]]
 Outcome = tuple[list[bytes], int, bytes]
 
 _UPDATE_SECONDS = 0.1

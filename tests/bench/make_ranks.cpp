@@ -16,6 +16,8 @@
 namespace whyidle::test {
 namespace {
 
+constexpr int kCollectivesPerStep = 8;
+
 void write_capture(const JobBuilder& rank, Nanos clock_error_ns,
                    const std::filesystem::path& path) {
   BoundedWriter writer(rank.recording, {}, 0);
@@ -49,7 +51,7 @@ void make_ranks(const std::filesystem::path& folder, int size, int steps, int la
         [&](int number, JobBuilder& rank) {
           rank.spend(EventKind::loader_workers, up_to(3 * kMs) + (number == late ? 40 * kMs : 0));
         },
-        {}, 4);
+        {}, kCollectivesPerStep);
   });
   for (int number = 0; const JobBuilder& rank : job.ranks) {
     write_capture(rank, up_to(10 * kSecond), folder / fmt::format("rank{}.whyidle", number++));

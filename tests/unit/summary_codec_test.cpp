@@ -34,7 +34,8 @@ RankSummary full_summary() {
   summary.collectives = {
       {.device = 2,
        .channels = {{}, {Exchange::send, "ring", 8, 0, 3}},
-       .records = {{}, {5, 9, 3, 2, 4096, 77, 1, true, {kComputeLabel, 0, 24, 3}, {1.5F, 2, 0, 8}}},
+       .records =
+           {{}, {5, 9, 3, 2, 4096, 77, 154, 1, true, {kComputeLabel, 0, 24, 3}, {1.5F, 2, 0, 8}}},
        .stride = 4}};
   summary.world_size = 8;
   summary.run = "job 12";
