@@ -16,6 +16,7 @@ constexpr std::int64_t kUsualWorkers = 4;
 constexpr std::int64_t kMostWorkers = 32;
 constexpr std::int64_t kRareStalls = 10;
 constexpr double kBusyWorker = 0.7;
+constexpr double kSpareOfOnlyCore = 0.25;
 
 /// The loader's settings, where the hooks saw them.
 struct Loader {
@@ -49,8 +50,8 @@ struct Loader {
       return kMostWorkers / 2;  // A fair share of a node with several GPUs.
     }
     const double use = std::max(cpu_use.value_or(1), 0.01);
-    return std::clamp<std::int64_t>(std::llround(static_cast<double>(*cpus - 1) / use), 1,
-                                    kMostWorkers);
+    const double spare_cpus = std::max(static_cast<double>(*cpus - 1), kSpareOfOnlyCore);
+    return std::clamp<std::int64_t>(std::llround(spare_cpus / use), 1, kMostWorkers);
   }
 };
 
