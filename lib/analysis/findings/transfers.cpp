@@ -19,7 +19,7 @@ struct Copies {
   Nanos time_ns;
 
   [[nodiscard]] bool are_many_and_small(const Case& job) const {
-    return count >= kManyCopies * job.device_steps && bytes < kSmallCopy * count;
+    return count >= kManyCopies * job.device_steps && bytes / kSmallCopy < count;
   }
 
   [[nodiscard]] std::string describe(const Case& job) const {
