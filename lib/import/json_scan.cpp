@@ -167,9 +167,10 @@ std::optional<JsonExtent> scan_json_value(std::string_view text, JsonPlace place
 
 JsonBatch guess_json_batch(std::string_view text) {
   const auto before_space = [&](std::size_t at) {
-    while (at > 0 && is_json_space(text[--at])) {
+    while (at > 1 && is_json_space(text[at - 1])) {
+      --at;
     }
-    return at;
+    return at > 0 ? at - 1 : 0;
   };
   JsonBatch batch;
   for (std::size_t at = text.find('{', 1); at != kNotYet; at = text.find('{', at + 1)) {

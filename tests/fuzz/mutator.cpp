@@ -28,8 +28,10 @@ class Spoiler : public capture::Encoder {
     Encoder::delta(spoiled(static_cast<std::uint64_t>(value)), base);
   }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the codec is a template.
   void real(double value) { number(std::bit_cast<std::uint64_t>(value)); }
   void real(float value) { number(std::bit_cast<std::uint32_t>(value)); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   std::uint64_t spoiled(std::uint64_t value) {
