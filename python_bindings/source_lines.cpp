@@ -22,6 +22,8 @@ constexpr Nanos kSamplePeriod = 2 * kMillisecond;
 constexpr Nanos kUntracedPeriod = 20 * kMillisecond;
 /// Equal samples are joined, but not for long: those in hand are lost when the recording stops.
 constexpr Nanos kLongestSampledSpan = 10 * kMillisecond;
+/// If the process was suspended, the analysis may have passed the span in hand.
+constexpr Nanos kOldestSpan = 500 * kMillisecond;
 
 /// Never destroyed: the sampler and CUDA's callbacks may run during exit.
 struct Shared {
@@ -128,10 +130,10 @@ class Sampler {
   }
 
   void report() {
-    if (!place_.empty()) {
+    if (!place_.empty() && now_ns() - span_.start_ns < kOldestSpan) {
       marks::record(span_, place_);
-      place_.clear();
     }
+    place_.clear();
   }
 
   Shared& state_;
