@@ -52,8 +52,8 @@ std::vector<Account> relate_ranks(std::span<const RankSummary> ranks, Report& re
   return accounts;
 }
 
-double share_of(const Overhead& overhead) {
-  return ratio(overhead.traced_step_ns, overhead.untraced_step_ns);
+double share_of(const std::optional<Overhead>& overhead) {
+  return overhead ? ratio(overhead->traced_step_ns, overhead->untraced_step_ns) : -1;
 }
 
 }  // namespace
@@ -74,8 +74,7 @@ Report merge(std::span<const RankSummary> ranks, const Options& options) {
     for (const Warning& warning : rank.warnings) {
       add_warning(report.warnings, warning);
     }
-    if (rank.overhead &&
-        (!report.overhead || share_of(*rank.overhead) > share_of(*report.overhead))) {
+    if (share_of(rank.overhead) > share_of(report.overhead)) {
       report.overhead = rank.overhead;
     }
   }

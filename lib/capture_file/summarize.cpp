@@ -116,7 +116,7 @@ class Summarizer {
     const capture::Settings& settings = summaries_.settings();
     return ending_ == Ending::trailer && summaries_.is_whole() && options_.keep != "all" &&
            !has_new_names(options_, settings) &&
-           !(settings.keeps_all && analysis_.timeline_limit > settings.timeline_limit);
+           (!settings.keeps_all || analysis_.timeline_limit <= settings.timeline_limit);
   }
 
   /// Whether both slots for checkpoints were being replaced just as they were read.

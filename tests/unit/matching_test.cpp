@@ -61,7 +61,7 @@ TEST_CASE("subgroups are matched by communicator, and without one stay unsplit")
   });
 
   const Report report = job.report();
-  CHECK(total_of(report, Reason::exchange) == (named ? 80 * 2 * kMs : 0));
+  CHECK(total_of(report, Reason::exchange) == (named ? 2 * kMs * 80 : 0));
   CHECK(warns(report, "unrelated_ranks") == !named);
 }
 
@@ -82,7 +82,7 @@ TEST_CASE("a lost kernel does not put the count out for good") {
   int seen = 0;
   std::erase_if(events,
                 [&](const Event& e) { return e.kind == EventKind::collective && ++seen == 6; });
-  CHECK(job.report().collectives.at(0).matched == 4 * 19);
+  CHECK(job.report().collectives.at(0).matched == 76);
 }
 
 TEST_CASE("clocks that drift apart do not break the match") {
@@ -91,7 +91,7 @@ TEST_CASE("clocks that drift apart do not break the match") {
     event.start_ns += event.start_ns / 10'000;
     event.end_ns += event.end_ns / 10'000;
   }
-  CHECK(job.report().collectives.at(0).matched >= 4 * 199);
+  CHECK(job.report().collectives.at(0).matched >= 796);
 }
 
 TEST_CASE("a broadcast that ends early on its root stays unsplit, and is no cause for doubt") {
@@ -106,7 +106,7 @@ TEST_CASE("a broadcast that ends early on its root stays unsplit, and is no caus
   });
 
   const Report report = job.report();
-  CHECK(total_of(report, Reason::unsplit) == 20 * 2 * kMs);
+  CHECK(total_of(report, Reason::unsplit) == 2 * kMs * 20);
   CHECK(report.warnings.empty());
 }
 

@@ -263,7 +263,7 @@ TEST_CASE("a long run is explained from a sample of its collectives") {
   const Report report = merge(ranks);
   CHECK(report.verdict.reason == Reason::gc);
   CHECK(report.devices[0].total.gap_ns(Reason::unsplit) == 0);
-  CHECK(error_of(report.stragglers.at(0).caused_wait_ns, 700 * 30 * kMs) < 0.03);
+  CHECK(error_of(report.stragglers.at(0).caused_wait_ns, 30 * kMs * 700) < 0.03);
   CHECK(report.warnings.at(0).code == "sampled_collectives");
 }
 
