@@ -126,6 +126,7 @@ TEST_CASE("a finished capture gives the live summary, and draws the same events"
   if (std::string_view(keep) == "some" && rounds > 1) {
     const auto drawn = [](const RankSummary& summary) {
       std::vector<std::pair<Nanos, std::string>> events;
+      events.reserve(summary.timeline.items.size());
       for (const Item& item : summary.timeline.items) {
         events.emplace_back(item.event.end_ns, summary.timeline.names.at(item.event.name));
       }
@@ -242,7 +243,7 @@ TEST_CASE("a stored capture of format 2.0 is still read") {
       summarize_capture(WHYIDLE_TEST_DATA "/format-2.0.whyidle", {}, {.timeline_limit = 100});
   CHECK_FALSE(stored.partial);
   CHECK(count_steps(stored) == 1185);
-  CHECK(stored.devices.at(0).total.gap_ns(Cause::collective) == 1185 * 50 * kUs);
+  CHECK(stored.devices.at(0).total.gap_ns(Cause::collective) == 50 * kUs * 1185);
   CHECK(stored.collectives.at(0).records.size() == 1185);
   CHECK(std::ranges::count(stored.timeline.names, "ncclDevKernel_AllReduce") == 1);
 }
