@@ -101,10 +101,6 @@ std::string host_name() {
 
 }  // namespace
 
-std::optional<int> rank_from_environment() {
-  return innermost_launch().rank;
-}
-
 void describe_process(Recording& recording) {
   Launch launch = innermost_launch();
   recording.rank = launch.rank;

@@ -9,9 +9,6 @@
 // What the operating system and the launcher say about this process.
 namespace whyidle {
 
-/// The rank that torchrun, Open MPI, PMI or Slurm gave this process.
-std::optional<int> rank_from_environment();
-
 /// Fills in the rank, world size, host and run. What no launcher says stays empty.
 void describe_process(Recording& recording);
 
