@@ -143,6 +143,7 @@ def test_steps_are_seen_while_the_run_goes_on(train, tmp_path):
         deadline = time.monotonic() + 60
         while not seen and time.monotonic() < deadline:
             train(10)
+            time.sleep(0.05)  # So few steps that the report lists each.
         assert seen
         snapshot = run.snapshot()
         train(3)
