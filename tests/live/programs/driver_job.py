@@ -51,6 +51,7 @@ ENDINGS = {
     "sigkill": lambda: os.kill(os.getpid(), signal.SIGKILL),
 }
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 call("cuInit", 0)
 if kernels := int(sys.argv[2]) if len(sys.argv) > 2 else 100:
     run_kernels(kernels)
