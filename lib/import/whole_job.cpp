@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/merge.hpp"
+#include "analysis/ranks/drawn.hpp"
 #include "events/range_rules.hpp"
 #include "import/recordings.hpp"
 
@@ -14,40 +15,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kFewRanks = 8;
-constexpr std::size_t kStragglersDrawn = 3;
-constexpr std::size_t kRanksDrawnOfMany = 6;
-
-std::size_t share_of(std::size_t limit, std::size_t files) {
-  return limit == 0 ? 0 : std::max<std::size_t>(limit / std::max<std::size_t>(files, 1), 2);
-}
-
 int rank_of(const RankSummary& summary) {
   return summary.devices.front().rank;
 }
 
 std::set<int> choose_ranks(const WholeJob& job, const std::optional<RankList>& wanted) {
+  if (!wanted) {
+    return choose_drawn_ranks(job.all_ranks, job.report.stragglers);
+  }
   std::set<int> chosen = job.all_ranks;
-  if (wanted) {
-    std::erase_if(chosen, [&](int rank) { return !wanted->contains(rank); });
-    if (chosen.empty()) {
-      throw Error(ErrorCode::usage,
-                  fmt::format("none of the chosen ranks was recorded. The recorded ones are {}",
-                              format_runs(runs_of(job.all_ranks))));
-    }
-  } else if (chosen.size() > kFewRanks) {
-    chosen.clear();
-    for (const Straggler& straggler : job.report.stragglers) {
-      if (chosen.size() < kStragglersDrawn && job.all_ranks.contains(straggler.rank)) {
-        chosen.insert(straggler.rank);
-      }
-    }
-    // The others are spaced evenly, so that they come from several machines.
-    const std::vector<int> all(job.all_ranks.begin(), job.all_ranks.end());
-    const std::size_t others = kRanksDrawnOfMany - chosen.size();
-    for (std::size_t i = 0; i < others; ++i) {
-      chosen.insert(all[i * all.size() / others]);
-    }
+  std::erase_if(chosen, [&](int rank) { return !wanted->contains(rank); });
+  if (chosen.empty()) {
+    throw Error(ErrorCode::usage,
+                fmt::format("none of the chosen ranks was recorded. The recorded ones are {}",
+                            format_runs(runs_of(job.all_ranks))));
   }
   return chosen;
 }
@@ -63,7 +44,7 @@ class JobReader {
       std::error_code ignored;
       const bool draws = draws_all || !fs::is_regular_file(file, ignored);  // A pipe is read once.
       tasks_.push_back(
-          {file, file, draws ? share_of(settings_.timeline_limit, files.size()) : 0, files.size()});
+          {file, file, draws ? events_for_each(settings_.timeline_limit, files.size()) : 0, files.size()});
     }
     std::vector<FileOutcome> outcomes = spread(tasks_);
     for (const FileOutcome& outcome : outcomes) {
@@ -113,7 +94,7 @@ class JobReader {
     std::vector<FileTask> again;
     for (const std::size_t file : files) {
       again.emplace_back(tasks_[file]).timeline_limit =
-          share_of(settings_.timeline_limit, files.size());
+          events_for_each(settings_.timeline_limit, files.size());
     }
     std::vector<FileOutcome> outcomes = spread(again);
     for (std::size_t i = 0; i < files.size(); ++i) {
@@ -148,7 +129,7 @@ std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const
   std::vector<FileTask> tasks;
   tasks.reserve(files.size());
   for (const fs::path& file : files) {
-    tasks.push_back({file, file, share_of(analysis.timeline_limit, files.size()), files.size()});
+    tasks.push_back({file, file, events_for_each(analysis.timeline_limit, files.size()), files.size()});
   }
   Progress progress;
   return gather(spread_over_cores(tasks, options, progress));

@@ -9,6 +9,7 @@
 
 #include "analysis/analyzer.hpp"
 #include "analysis/merge.hpp"
+#include "analysis/ranks/drawn.hpp"
 #include "capture_file/summarize.hpp"
 #include "events/range_rules.hpp"
 #include "recorder/message.hpp"
@@ -29,10 +30,6 @@ RankSummary analyze_capture(const fs::path& path, std::size_t timeline_limit) {
   }
 }
 
-/// Of more ranks than this, the worst stragglers and the first are drawn.
-constexpr std::size_t kMostDrawn = 8;
-constexpr std::size_t kMostStragglersDrawn = 3;
-
 /// A process that is exiting still holds its GPU, and may be short of memory. A summary is small,
 /// but hundreds from a long run are not.
 bool is_too_much_to_merge(const std::vector<fs::path>& paths) {
@@ -52,15 +49,14 @@ struct MergedRun {
   MergedRun(const std::vector<fs::path>& paths, const fs::path& own_path, RankSummary own,
             const Options& options)
       : ranks(paths.size()) {
-    const bool draws_all = paths.size() <= kMostDrawn;
-    const std::size_t events = (options.keep == "all" ? kKeepAllTimelineLimit : kRunTimelineLimit) /
-                               std::min(paths.size(), kMostDrawn);
+    const std::size_t limit = options.keep == "all" ? kKeepAllTimelineLimit : kRunTimelineLimit;
+    const bool draws_all = paths.size() <= kFewRanks;
     std::optional<std::size_t> own_place;
     for (std::size_t i = 0; i < paths.size(); ++i) {
       if (paths[i].filename() == own_path.filename()) {
         own_place = i;
       } else {
-        ranks[i] = analyze_capture(paths[i], draws_all ? events : 0);
+        ranks[i] = analyze_capture(paths[i], draws_all ? events_for_each(limit, paths.size()) : 0);
       }
     }
     if (own_place) {
@@ -68,27 +64,30 @@ struct MergedRun {
     }
     keep_if_shared_by_all(ranks, kUnmatchedName);
     report = merge(ranks, options);
-    for (const std::size_t i : draws_all ? std::set<std::size_t>() : choose_drawn()) {
-      if (i != own_place) {
-        ranks[i].timeline = analyze_capture(paths[i], events).timeline;
+    const std::set<std::size_t> drawn = drawn_places();
+    for (std::size_t i = 0; i < ranks.size() && !draws_all; ++i) {
+      if (!drawn.contains(i)) {
+        ranks[i].timeline = {};
+      } else if (i != own_place) {
+        ranks[i].timeline = analyze_capture(paths[i], events_for_each(limit, drawn.size())).timeline;
       }
     }
     split_drawn_gaps(ranks);
   }
 
-  [[nodiscard]] std::set<std::size_t> choose_drawn() const {
-    std::set<std::size_t> chosen;
-    for (const Straggler& straggler : report.stragglers) {
-      for (std::size_t i = 0; i < ranks.size() && chosen.size() < kMostStragglersDrawn; ++i) {
-        if (!ranks[i].devices.empty() && ranks[i].devices.front().rank == straggler.rank) {
-          chosen.insert(i);
-        }
+  [[nodiscard]] std::set<std::size_t> drawn_places() const {
+    std::set<int> all;
+    for (const DeviceReport& device : report.devices) {
+      all.insert(device.rank);
+    }
+    const std::set<int> chosen = choose_drawn_ranks(all, report.stragglers);
+    std::set<std::size_t> places;
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      if (!ranks[i].devices.empty() && chosen.contains(ranks[i].devices.front().rank)) {
+        places.insert(i);
       }
     }
-    for (std::size_t i = 0; chosen.size() < kMostDrawn - 2; ++i) {
-      chosen.insert(i);
-    }
-    return chosen;
+    return places;
   }
 
   std::vector<RankSummary> ranks;
