@@ -5,9 +5,6 @@
 namespace whyidle {
 namespace {
 
-constexpr std::size_t kEnoughOptimizerSteps = 12;
-/// Until an optimizer has stepped, fetches may be the micro-batches of one long step.
-constexpr std::size_t kEnoughFetchesAlone = 256;
 constexpr std::size_t kMostWaitingPieces = 1U << 14U;
 
 }  // namespace

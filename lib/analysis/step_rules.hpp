@@ -10,6 +10,11 @@
 
 namespace whyidle {
 
+// This many are steps, even if a better source speaks later.
+inline constexpr int kEnoughOptimizerSteps = 12;
+/// Until an optimizer has stepped, fetches may be the micro-batches of one long step.
+inline constexpr int kEnoughFetchesAlone = 256;
+
 /// What an ordinary step of this job looks like, as far as has been seen.
 struct Habits {
   std::int64_t operations = 0;          ///< 0 until known.

@@ -22,6 +22,10 @@ enum class Exchange : std::uint8_t {
 
 std::string_view name_of(Exchange exchange);
 
+constexpr bool is_pairwise(Exchange exchange) {
+  return exchange == Exchange::send || exchange == Exchange::receive;
+}
+
 /// The exchange that a kernel, an NCCL function or a PyTorch collective is named for.
 Exchange classify_exchange(std::string_view name);
 

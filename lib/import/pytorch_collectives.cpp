@@ -45,10 +45,6 @@ int rank_or_none(std::optional<std::int64_t> value) {
   return value && *value >= 0 && *value <= INT_MAX ? static_cast<int>(*value) : -1;
 }
 
-bool is_pairwise(Exchange exchange) {
-  return exchange == Exchange::send || exchange == Exchange::receive;
-}
-
 }  // namespace
 
 bool PytorchCollectives::describes_collective(std::string_view operator_name) {

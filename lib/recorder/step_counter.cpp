@@ -4,13 +4,10 @@
 #include <utility>
 
 #include "analysis/median.hpp"
+#include "analysis/step_rules.hpp"
 
 namespace whyidle {
 namespace {
-
-// As in StepFinder: this many are steps, even if a better source speaks later.
-constexpr std::int64_t kEnoughOptimizerSteps = 12;
-constexpr std::int64_t kEnoughFetchesAlone = 256;
 
 constexpr std::size_t kRememberedIterations = 5;
 

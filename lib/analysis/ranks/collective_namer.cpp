@@ -9,10 +9,6 @@ namespace {
 
 constexpr std::size_t kMostEntries = 1U << 13U;
 
-bool is_pairwise(const CollectiveNote& note) {
-  return note.exchange == Exchange::send || note.exchange == Exchange::receive;
-}
-
 /// What one kernel that serves all of `calls` is known as on the other ranks.
 CollectiveName name_of_group(const std::vector<CollectiveName>& calls) {
   CollectiveName name = calls.front();
@@ -21,7 +17,7 @@ CollectiveName name_of_group(const std::vector<CollectiveName>& calls) {
     const CollectiveNote& note = call.channel;
     // Of two ranks that send to each other, both go by what the lower one sends.
     const bool goes_up = (note.exchange == Exchange::send) == (note.member < note.peer);
-    if (is_pairwise(note) &&
+    if (is_pairwise(note.exchange) &&
         (peers.insert(note.peer).second || (goes_up && note.exchange != name.channel.exchange))) {
       name = call;
     }
