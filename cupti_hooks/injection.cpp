@@ -9,9 +9,9 @@
 
 #include "cupti_hooks/cupti_source.hpp"
 #include "cupti_hooks/own_library.hpp"
+#include "recorder/launcher.hpp"
 #include "recorder/message.hpp"
 #include "recorder/recorder.hpp"
-#include "recorder/run_folder.hpp"
 #include "recorder/run_report.hpp"
 #include "whyidle/export.hpp"
 

@@ -18,6 +18,7 @@
 #include "cli/verb.hpp"
 #include "events/text.hpp"
 #include "import/whole_job.hpp"
+#include "recorder/launcher.hpp"
 #include "recorder/options.hpp"
 #include "recorder/run_folder.hpp"
 #include "recorder/run_report.hpp"

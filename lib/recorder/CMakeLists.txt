@@ -1,13 +1,12 @@
-# What `whyidle run` shares with the recorder: the options, and the layout of the output folder.
+# What `whyidle run` shares with the recorder: the options, the output folder and their channel.
 whyidle_library(run_folder
-  capture_name.cpp options.cpp run_folder.cpp run_report.cpp window_plan.cpp)
+  capture_name.cpp file_lock.cpp launcher.cpp options.cpp run_folder.cpp run_report.cpp
+  window_plan.cpp)
 target_link_libraries(whyidle_run_folder PUBLIC whyidle_capture_file whyidle_report)
 
 whyidle_library(recorder
-  capture_output.cpp clock.cpp consumer.cpp feed.cpp marks.cpp message.cpp open_spans.cpp
-  process.cpp publish.cpp recorder.cpp signal.cpp stretch_filter.cpp worker.cpp)
-target_sources(whyidle_recorder PRIVATE
-  mark_names.cpp overhead_meter.cpp pacer.cpp step_counter.cpp)
-target_sources(whyidle_recorder PRIVATE fleet_file.cpp)
+  capture_output.cpp clock.cpp consumer.cpp feed.cpp fleet_file.cpp mark_names.cpp marks.cpp
+  message.cpp open_spans.cpp overhead_meter.cpp pacer.cpp process.cpp publish.cpp recorder.cpp
+  signal.cpp step_counter.cpp stretch_filter.cpp worker.cpp)
 target_link_libraries(whyidle_recorder PUBLIC
   whyidle_run_folder whyidle_capture_file Threads::Threads)

@@ -2,11 +2,15 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "events/recording.hpp"
 
 namespace whyidle {
+
+/// Every run's id begins so.
+inline constexpr std::string_view kRunPrefix = "run-";
 
 /// What the name of a capture says: RUN[_rankN]_HOST-PID[.JOB].whyidle.
 struct CaptureName {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "recorder/clock.hpp"
+#include "recorder/launcher.hpp"
 #include "recorder/message.hpp"
 #include "recorder/process.hpp"
 #include "recorder/publish.hpp"

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "recorder/clock.hpp"
+#include "recorder/launcher.hpp"
 #include "recorder/marks.hpp"
 #include "recorder/message.hpp"
 #include "recorder/process.hpp"
-#include "recorder/run_folder.hpp"
 #include "recorder/signal.hpp"
 #include "whyidle/error.hpp"
 

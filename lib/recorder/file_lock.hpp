@@ -1,24 +1,30 @@
 #pragma once
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <filesystem>
 #include <optional>
 
 namespace whyidle {
 
+/// An open file, on which this process holds the lock that marks it as in use.
+/// The lock is POSIX's: a forked child does not inherit it, and it ends however the process ends.
+class LockedFile {
+ public:
+  LockedFile() = default;
+  /// Opens with `flags`. Throws Error.
+  LockedFile(const std::filesystem::path& path, int flags);
+  LockedFile(LockedFile&& other) noexcept;
+  LockedFile& operator=(LockedFile&& other) noexcept;
+  ~LockedFile();
+
+  /// -1 if no file is open.
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_ = -1;
+};
+
 /// Whether another process has the file as a LockedFile. Nothing if its file system has no locks.
 /// Never ask this of a file that this process has locked: closing it again would drop the lock.
-inline std::optional<bool> is_locked(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    return false;
-  }
-  struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
-  const bool has_locks = fcntl(descriptor, F_GETLK, &lock) == 0;
-  close(descriptor);
-  return has_locks ? std::optional(lock.l_type != F_UNLCK) : std::nullopt;
-}
+std::optional<bool> is_locked(const std::filesystem::path& path);
 
 }  // namespace whyidle

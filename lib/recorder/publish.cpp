@@ -12,6 +12,7 @@
 #include "analysis/ranks/drawn.hpp"
 #include "capture_file/summarize.hpp"
 #include "events/range_rules.hpp"
+#include "recorder/launcher.hpp"
 #include "recorder/message.hpp"
 #include "recorder/run_report.hpp"
 #include "report/summary.hpp"

@@ -3,17 +3,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
-#include <cstring>
 #include <ctime>
-#include <fstream>
 #include <map>
 #include <string_view>
 #include <thread>
@@ -21,7 +17,7 @@
 
 #include "capture_file/chunk_stream.hpp"
 #include "recorder/capture_name.hpp"
-#include "recorder/file_lock.hpp"
+#include "recorder/launcher.hpp"
 #include "recorder/run_report.hpp"
 #include "whyidle/error.hpp"
 
@@ -30,7 +26,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kRunPrefix = "run-";
 constexpr std::string_view kEarlierFolder = "earlier";
 
 /// A recorder writes at least every two seconds, and a file server may be slow to show it.
@@ -153,10 +148,8 @@ std::optional<std::string> run_to_join(const Survey& survey, const Recording& re
   if (survey.has(*launched)) {
     return launched;
   }
-  // The launcher must be able to learn where the capture went, which under srun it cannot.
-  const char* list = std::getenv(kCapturesVariable);
-  const bool can_tell = list != nullptr && access(list, W_OK) == 0;
-  return can_tell && may_span_nodes(recording) ? survey.run_of_job() : std::nullopt;
+  // The launcher must be able to learn where the capture went.
+  return can_announce_capture() && may_span_nodes(recording) ? survey.run_of_job() : std::nullopt;
 }
 
 /// A failure leaves the file where it was, which loses nothing.
@@ -208,41 +201,7 @@ class Turn {
   bool is_held_ = false;
 };
 
-void append_line(const char* variable, std::string_view text) noexcept {
-  const char* path = std::getenv(variable);
-  const int descriptor = path != nullptr ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-  if (descriptor >= 0) {
-    char newline = '\n';
-    const std::array line{iovec{const_cast<char*>(text.data()), text.size()}, iovec{&newline, 1}};
-    // The launcher can do without.
-    [[maybe_unused]] const ssize_t written = writev(descriptor, line.data(), line.size());
-    close(descriptor);
-  }
-}
-
 }  // namespace
-
-void tell_launcher(std::string_view problem) noexcept {
-  append_line(kProblemsVariable, problem);
-}
-
-std::vector<std::string> launched_captures() {
-  const char* path = std::getenv(kCapturesVariable);
-  std::ifstream file(path != nullptr ? path : "");
-  std::vector<std::string> names;
-  for (std::string name; std::getline(file, name);) {
-    names.push_back(name);
-  }
-  return names;
-}
-
-std::optional<std::string> joined_run() {
-  const std::vector<std::string> names = launched_captures();
-  if (names.empty() || !names.front().starts_with(kRunPrefix)) {
-    return std::nullopt;
-  }
-  return plain_name(names.front().substr(0, names.front().find('_')));
-}
 
 std::string new_run_id() {
   timespec now{};
@@ -252,38 +211,6 @@ std::string new_run_id() {
   return fmt::format("{}{:04}{:02}{:02}-{:02}{:02}{:02}-{:06}{}", kRunPrefix, utc.tm_year + 1900,
                      utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
                      now.tv_nsec / 1000, group_suffix());
-}
-
-std::optional<std::string> launched_run() {
-  const char* run = std::getenv(kRunVariable);
-  if (run == nullptr || !std::string_view(run).starts_with(kRunPrefix)) {
-    return std::nullopt;
-  }
-  return plain_name(run);
-}
-
-LockedFile::LockedFile(const fs::path& path, int flags)
-    : descriptor_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) {
-    throw Error(ErrorCode::io, std::strerror(errno));
-  }
-  const struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
-  fcntl(descriptor_, F_SETLK, &lock);  // Where there are no locks, go on without.
-}
-
-LockedFile::LockedFile(LockedFile&& other) noexcept
-    : descriptor_(std::exchange(other.descriptor_, -1)) {}
-
-LockedFile& LockedFile::operator=(LockedFile&& other) noexcept {
-  const LockedFile old(std::move(*this));
-  descriptor_ = std::exchange(other.descriptor_, -1);
-  return *this;
-}
-
-LockedFile::~LockedFile() {
-  if (descriptor_ >= 0) {
-    close(descriptor_);
-  }
 }
 
 RunFolder::Capture RunFolder::create_capture(const Recording& recording,
@@ -308,7 +235,7 @@ RunFolder::Capture RunFolder::create_capture(const Recording& recording,
   own.place_in(path_);
   Capture capture{own.run, own.path, LockedFile(own.path, O_WRONLY | O_CREAT | O_EXCL)};
   if (launched) {
-    append_line(kCapturesVariable, own.path.filename().string());
+    announce_capture(own.path.filename().string());
   }
   return capture;
 }
