@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 import subprocess
@@ -16,6 +17,14 @@ def whyidle(build):
         )
 
     return run
+
+
+@pytest.fixture(scope="module")
+def package(build):
+    """The Python package. It stays on the path, which spawned workers inherit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(build / "python")
+        yield importlib.import_module("whyidle")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """Jobs of many files: executors, the choice of timelines, and progress."""
 
-import importlib
 import json
 import multiprocessing
 import os
@@ -16,13 +15,6 @@ from made_traces import make_trace, write_trace
 from terminal import Terminal
 
 LATE = 13
-
-
-@pytest.fixture(scope="module")
-def package(build):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(build / "python")
-        yield importlib.import_module("whyidle")
 
 
 @pytest.fixture(scope="module")

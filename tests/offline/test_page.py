@@ -1,7 +1,6 @@
 """The HTML report, in headless Chromium."""
 
 import html
-import importlib
 import json
 import re
 from pathlib import Path
@@ -240,9 +239,8 @@ def test_real_gaps_on_the_timeline_add_up_to_the_step(show, page_of, analyze, tr
     assert drawn_ns == sum(step["gaps_ns"].values()) > 0
 
 
-def test_in_a_notebook_the_page_draws_once_it_is_unfolded(show, build, trace, monkeypatch):
-    monkeypatch.syspath_prepend(build / "python")
-    notebook = show(importlib.import_module("whyidle").load(trace)._repr_html_())
+def test_in_a_notebook_the_page_draws_once_it_is_unfolded(show, package, trace):
+    notebook = show(package.load(trace)._repr_html_())
     notebook.get_by_text("Full report").click()
     chart = notebook.frame_locator("iframe").locator("#steps-section canvas")
     chart.scroll_into_view_if_needed()

@@ -1,6 +1,5 @@
 """What the HTML report shows of several ranks, and of long or thinned runs."""
 
-import importlib
 import json
 import re
 
@@ -85,9 +84,8 @@ def test_one_rank_has_no_heat_map(show, page_of, tmp_path):
 
 
 def test_overhead_and_added_up_or_untraced_steps_are_shown(
-    show, analyze, build, tmp_path, monkeypatch
+    show, analyze, package, tmp_path
 ):
-    monkeypatch.syspath_prepend(build / "python")
     report = analyze(write_trace(tmp_path / "trace.json", [6000] * 3))
     report["overhead"] = {
         "untraced_step_ns": 10_000_000,
@@ -98,7 +96,7 @@ def test_overhead_and_added_up_or_untraced_steps_are_shown(
     }
     report["devices"][0]["steps"][2].update(index=40, count=4)
     (tmp_path / "stored.json").write_text(json.dumps(report))
-    importlib.import_module("whyidle").load(tmp_path / "stored.json").write_html(tmp_path / "page")
+    package.load(tmp_path / "stored.json").write_html(tmp_path / "page")
     page = show((tmp_path / "page").read_text())
     expect(page.locator("#overhead")).to_contain_text("at least 2.0% ± 0.5%")
     expect(page.locator("#headline")).to_contain_text("6 steps")

@@ -32,13 +32,6 @@ OPTIONS = {
 
 
 @pytest.fixture(scope="module")
-def whyidle(build):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(build / "python")
-        return importlib.import_module("whyidle")
-
-
-@pytest.fixture(scope="module")
 def capture(build, tmp_path_factory):
     folder, programs = tmp_path_factory.mktemp("demo"), build / "bin"
     run = [programs / "simgpu", programs / "whyidle", "run", "--output", folder, "--"]
@@ -48,15 +41,15 @@ def capture(build, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def report(whyidle, capture):
-    return whyidle.load(capture, **OPTIONS)
+def report(package, capture):
+    return package.load(capture, **OPTIONS)
 
 
 @pytest.fixture
-def load_json(whyidle, tmp_path):
+def load_json(package, tmp_path):
     def load(data):
         (tmp_path / "edited.json").write_text(json.dumps(data))
-        return whyidle.load(tmp_path / "edited.json")
+        return package.load(tmp_path / "edited.json")
 
     return load
 
@@ -87,12 +80,12 @@ def test_typed_results_hold_the_json(report):
         step.wall_ns = 0
 
 
-def test_steps_take_no_memory_until_they_are_read(whyidle, tmp_path):
+def test_steps_take_no_memory_until_they_are_read(package, tmp_path):
     trace = write_trace(tmp_path / "trace.json", [6000] * 3000)
-    whyidle.load(trace).write_json(tmp_path / "report.json")
+    package.load(trace).write_json(tmp_path / "report.json")
     for path in (trace, tmp_path / "report.json"):
         tracemalloc.start()
-        (device,) = whyidle.load(path).devices
+        (device,) = package.load(path).devices
         assert device.step_count() == 3000
         before, _ = tracemalloc.get_traced_memory()
         assert device.steps is device.steps
@@ -113,7 +106,7 @@ def test_every_field_of_the_json_has_an_attribute(report):
     assert extras(report) == {"schema_version", "producer"}
 
 
-def test_options_give_cost_throughput_and_mfu(whyidle, report, capture):
+def test_options_give_cost_throughput_and_mfu(package, report, capture):
     step_s = report.replay.measured_step_ns / 1e9
     assert report.cost.per_step == pytest.approx(2.2 * step_s / 3600)
     assert 0 < report.findings[0].saving_per_step < report.cost.per_step
@@ -122,7 +115,7 @@ def test_options_give_cost_throughput_and_mfu(whyidle, report, capture):
     assert report.workload.flagged
     assert report.devices[0].utilization.mfu.basis == "estimated"
 
-    plain = whyidle.load(capture)
+    plain = package.load(capture)
     assert (plain.cost, plain.workload, plain.samples_per_second) == (None, None, None)
     assert plain.devices[0].utilization.mfu.value is None
 
@@ -135,28 +128,28 @@ def test_a_data_frame_has_a_row_for_each_step_that_adds_up(report, reasons):
     assert ("data_loader.fetch_ns" if reasons else "data_loader_ns") in frame
 
 
-def test_a_written_report_opens_again_unchanged(whyidle, report, capture, tmp_path):
+def test_a_written_report_opens_again_unchanged(package, report, capture, tmp_path):
     report.write_json(tmp_path / "report.json")
     (tmp_path / "packed").write_bytes(gzip.compress((tmp_path / "report.json").read_bytes()))
     for path in (tmp_path / "report.json", tmp_path / "packed", tmp_path):
-        stored = whyidle.load(path)
+        stored = package.load(path)
         assert (stored, str(stored)) == (report, str(report))
-    with pytest.raises(whyidle.Error, match="no timeline"):
+    with pytest.raises(package.Error, match="no timeline"):
         stored.write_chrome_trace(tmp_path / "trace.json")
-    with pytest.raises(whyidle.Error, match="cannot be merged"):
-        whyidle.load([capture, tmp_path / "report.json"])
+    with pytest.raises(package.Error, match="cannot be merged"):
+        package.load([capture, tmp_path / "report.json"])
 
 
-def test_real_reports_open_again_unchanged(whyidle, traces, tmp_path):
+def test_real_reports_open_again_unchanged(package, traces, tmp_path):
     for name in ("train/resnet50_workers0", "inference/batch2"):
-        report = whyidle.load(traces / f"{name}.json.gz", **OPTIONS)
+        report = package.load(traces / f"{name}.json.gz", **OPTIONS)
         report.write_json(tmp_path / "report.json")
-        stored = whyidle.load(tmp_path / "report.json")
+        stored = package.load(tmp_path / "report.json")
         assert (stored, str(stored)) == (report, str(report))
 
 
-def test_a_report_without_a_timeline_still_has_a_page(whyidle, report, tmp_path):
-    for bare in (whyidle.load(STORED_REPORT), pickle.loads(pickle.dumps(report))):
+def test_a_report_without_a_timeline_still_has_a_page(package, report, tmp_path):
+    for bare in (package.load(STORED_REPORT), pickle.loads(pickle.dumps(report))):
         bare.write_html(tmp_path / "report.html")
         assert str(bare) in html.unescape((tmp_path / "report.html").read_text())
 
@@ -172,8 +165,8 @@ def test_fields_that_a_report_lacks_have_defaults(report, load_json):
     assert "replay" not in str(bare)
 
 
-def test_a_report_of_the_first_version_opens(whyidle):
-    report = whyidle.load(STORED_REPORT)
+def test_a_report_of_the_first_version_opens(package):
+    report = package.load(STORED_REPORT)
     assert report.to_dict() == json.loads(STORED_REPORT.read_text())
     assert report.findings[0].text in str(report)
     assert "<svg" in report._repr_html_()
@@ -201,12 +194,12 @@ def test_a_report_of_a_later_version_keeps_what_is_new(report, load_json):
         lambda text: text.replace('"lost":', '"lost":1e308,"was":'),
     ],
 )
-def test_a_damaged_report_is_refused_by_name(whyidle, tmp_path, damage):
+def test_a_damaged_report_is_refused_by_name(package, tmp_path, damage):
     (tmp_path / "bad.json").write_text(damage(STORED_REPORT.read_text()))
     with pytest.raises(
-        whyidle.Error, match=r"bad\.json cannot be read as a whyidle report: "
+        package.Error, match=r"bad\.json cannot be read as a whyidle report: "
     ) as raised:
-        whyidle.load(tmp_path / "bad.json")
+        package.load(tmp_path / "bad.json")
     assert raised.value.code == "bad_input"
 
 
@@ -222,29 +215,29 @@ def test_a_damaged_report_is_refused_by_name(whyidle, tmp_path, damage):
     ],
     ids=["all_warmup", "no_steps", "no_step_time", "huge", "all_zero", "control_characters"],
 )
-def test_an_odd_report_still_prints_and_draws(whyidle, tmp_path, pattern, replacement):
+def test_an_odd_report_still_prints_and_draws(package, tmp_path, pattern, replacement):
     text, count = re.subn(pattern, replacement, STORED_REPORT.read_text())
     assert count > 0
     (tmp_path / "odd.json").write_text(text)
-    odd = whyidle.load(tmp_path / "odd.json")
+    odd = package.load(tmp_path / "odd.json")
     odd.write_html(tmp_path / "odd.html")
     for shown in (str(odd), odd._repr_html_(), (tmp_path / "odd.html").read_text()):
         assert "The GPU waits" in shown
     assert not re.search(r"\b(nan|inf)\b|\x1b", str(odd))
 
 
-def test_any_file_name_works(whyidle, report, capture, tmp_path):
+def test_any_file_name_works(package, report, capture, tmp_path):
     path = tmp_path / os.fsdecode(b"\xff.whyidle")
-    with pytest.raises(whyidle.Error, match="No such file"):
-        whyidle.load(path)
+    with pytest.raises(package.Error, match="No such file"):
+        package.load(path)
     shutil.copy(capture, path)
-    assert whyidle.load([path], **OPTIONS) == report
+    assert package.load([path], **OPTIONS) == report
 
 
 @pytest.mark.parametrize("path", ["", "a\0b"])
-def test_what_is_no_file_name_is_refused(whyidle, report, path):
-    for use in (whyidle.load, report.write_json, report.write_html, report.write_chrome_trace):
-        with pytest.raises(whyidle.Error, match="not a file name"):
+def test_what_is_no_file_name_is_refused(package, report, path):
+    for use in (package.load, report.write_json, report.write_html, report.write_chrome_trace):
+        with pytest.raises(package.Error, match="not a file name"):
             use(path)
 
 
@@ -263,14 +256,14 @@ assert whyidle.load("pipe").devices
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=60)
 
 
-def test_the_typed_options_are_the_librarys(whyidle):
+def test_the_typed_options_are_the_librarys(package):
     native = importlib.import_module("whyidle._native")
-    assert set(whyidle.Options.__annotations__) == set(native.Options.names())
+    assert set(package.Options.__annotations__) == set(native.Options.names())
 
 
-def test_the_stub_is_the_native_modules(whyidle):
+def test_the_stub_is_the_native_modules(package):
     native = importlib.import_module("whyidle._native")
-    stub = (Path(whyidle.__file__).parent / "_native.pyi").read_text()
+    stub = (Path(package.__file__).parent / "_native.pyi").read_text()
     declared = re.findall(r"^(?:class |def )?(\w+)[(:]", stub, re.MULTILINE)
     assert set(declared) == {name for name in dir(native) if not name.startswith("_")}
 
@@ -287,26 +280,26 @@ def test_the_stub_is_the_native_modules(whyidle):
         ({"on_step": 3}, "on_step: expected a function"),
     ],
 )
-def test_a_wrong_option_is_refused_at_once(whyidle, options, message):
-    with pytest.raises(whyidle.Error, match=message):
-        whyidle.profile(**options)
+def test_a_wrong_option_is_refused_at_once(package, options, message):
+    with pytest.raises(package.Error, match=message):
+        package.profile(**options)
 
 
-def test_a_mark_that_would_do_nothing_says_so(whyidle):
+def test_a_mark_that_would_do_nothing_says_so(package):
     with pytest.warns(RuntimeWarning, match="without `with`"):
-        whyidle.step()
-    with pytest.raises(whyidle.Error, match="generator"):
-        whyidle.step()(lambda: (yield))
-    with pytest.raises(whyidle.Error, match="not int"):
-        whyidle.scope(3)
+        package.step()
+    with pytest.raises(package.Error, match="generator"):
+        package.step()(lambda: (yield))
+    with pytest.raises(package.Error, match="not int"):
+        package.scope(3)
 
 
-def test_a_wrapped_loader_behaves_as_its_iterable(whyidle):
-    batches = whyidle.loader([1, 2, 2])
+def test_a_wrapped_loader_behaves_as_its_iterable(package):
+    batches = package.loader([1, 2, 2])
     assert (len(batches), batches.count(2)) == (3, 2)
     assert list(batches) == list(batches) == list(copy.deepcopy(batches)) == [1, 2, 2]
 
-    stream = whyidle.loader(1 // n for n in (1, 0))
+    stream = package.loader(1 // n for n in (1, 0))
     assert not hasattr(stream, "__len__")
     assert next(stream) == 1
     with pytest.raises(ZeroDivisionError):

@@ -1,7 +1,6 @@
 """What a report says of ranks and of long runs: in Python, stored, and compared."""
 
 import dataclasses
-import importlib
 import json
 
 import pytest
@@ -14,13 +13,6 @@ OVERHEAD = {
     "lower_bound": True,
     "traced_share": 0.25,
 }
-
-
-@pytest.fixture(scope="module")
-def package(build):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(build / "python")
-        return importlib.import_module("whyidle")
 
 
 @pytest.fixture(scope="module")
