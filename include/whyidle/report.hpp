@@ -211,8 +211,9 @@ struct Straggler {
   std::string cause;
   std::string reason;
   std::int64_t waiting_ranks = 0;
-  std::int64_t late_steps = 0;  ///< The steps in which it caused more waiting than any other.
-  bool standing = false;        ///< It is the one throughout, and does not take turns with others.
+  /// The steps in which it caused the most waiting. Empty if only a sample was matched.
+  std::optional<std::int64_t> late_steps;
+  bool standing = false;  ///< It is the one throughout, and does not take turns with others.
 
   bool operator==(const Straggler&) const = default;
 };

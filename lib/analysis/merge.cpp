@@ -5,6 +5,7 @@
 #include "analysis/economics.hpp"
 #include "analysis/findings/judge.hpp"
 #include "analysis/join.hpp"
+#include "analysis/ranks/channels.hpp"
 #include "analysis/ranks/groups.hpp"
 #include "analysis/ranks/split.hpp"
 #include "analysis/ranks/stragglers.hpp"
@@ -40,7 +41,7 @@ std::vector<Account> relate_ranks(std::span<const RankSummary> ranks, Report& re
   report.devices = line_up_devices(roster, matching, common_origin(ranks));
   split_steps(roster, matching, report.devices);
   std::vector<Account> accounts = assign_blame(roster, matching, report.devices);
-  report.stragglers = name_stragglers(accounts, report.devices);
+  report.stragglers = name_stragglers(accounts, report.devices, common_stride(roster) > 1);
   report.collectives = group_collectives(roster, matching);
 
   report.partial = roster.partial;

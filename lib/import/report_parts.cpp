@@ -158,7 +158,7 @@ Straggler straggler_in(const Json& object) {
           .cause = text_in(object, "cause"),
           .reason = text_in(object, "reason"),
           .waiting_ranks = number_or_zero(object, "waiting_ranks"),
-          .late_steps = number_or_zero(object, "late_steps"),
+          .late_steps = optional_number_in(object, "late_steps"),
           .standing = flag_in(object, "standing")};
 }
 

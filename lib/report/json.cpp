@@ -113,7 +113,7 @@ Json json_of(const Straggler& straggler) {
           {"cause", straggler.cause},
           {"reason", straggler.reason},
           {"waiting_ranks", straggler.waiting_ranks},
-          {"late_steps", straggler.late_steps},
+          {"late_steps", or_null(straggler.late_steps)},
           {"standing", straggler.standing}};
 }
 

@@ -51,10 +51,9 @@ std::string describe_device(const Report& report, const DeviceReport& device, bo
     const Straggler& straggler = report.stragglers[place];
     line += fmt::format("  ◀ causes {} of the waiting",
                         format_share(straggler.caused_wait_ns, all_waiting_ns(report)));
-    const bool saw_all =
-        std::ranges::count(report.warnings, "sampled_collectives", &Warning::code) == 0;
-    if (device.step_count() > 1 && straggler.late_steps > 0 && saw_all) {
-      line += fmt::format(", last in {} of {} steps", straggler.late_steps, device.step_count());
+    if (const std::int64_t late = straggler.late_steps.value_or(0);
+        late > 0 && device.step_count() > 1) {
+      line += fmt::format(", last in {} of {} steps", late, device.step_count());
     }
   }
   return line + '\n';

@@ -194,8 +194,8 @@ class Straggler(Record):
     """What delayed it most: a cause of gaps, or "compute" with the reason "slower"."""
     reason: str
     waiting_ranks: int
-    late_steps: int
-    """The steps in which it caused more waiting than any other."""
+    late_steps: int | None
+    """The steps in which it caused the most waiting. None if only a sample was matched."""
     standing: bool
     """It is the one throughout, and does not take turns with others."""
 

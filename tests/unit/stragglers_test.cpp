@@ -265,6 +265,7 @@ TEST_CASE("a long run is explained from a sample of its collectives") {
   CHECK(report.devices[0].total.gap_ns(Reason::unsplit) == 0);
   CHECK(error_of(report.stragglers.at(0).caused_wait_ns, 30 * kMs * 700) < 0.03);
   CHECK(report.warnings.at(0).code == "sampled_collectives");
+  CHECK(!report.stragglers.at(0).late_steps);
 }
 
 TEST_CASE("no clock changes an attribution, and the sums stay exact") {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -70,7 +71,7 @@ void count_late_steps(const std::vector<DeviceReport>& devices,
 }  // namespace
 
 std::vector<Straggler> name_stragglers(const std::vector<Account>& accounts,
-                                       const std::vector<DeviceReport>& devices) {
+                                       const std::vector<DeviceReport>& devices, bool is_sample) {
   Breakdown time;
   Nanos bubble_ns = 0;
   std::map<Place, Suspect> suspects;
@@ -103,7 +104,7 @@ std::vector<Straggler> name_stragglers(const std::vector<Account>& accounts,
                           .device = place.second,
                           .caused_wait_ns = caused_ns,
                           .waiting_ranks = std::ssize(suspect.waiting_ranks),
-                          .late_steps = suspect.late_steps,
+                          .late_steps = is_sample ? std::nullopt : std::optional(suspect.late_steps),
                           .standing = ratio(caused_ns, waited_ns) >= standing_share});
     name_cause(stragglers.back(), suspect.caused_ns);
   }

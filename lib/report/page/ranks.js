@@ -180,7 +180,7 @@ function showStragglers({ stragglers, devices }, choose) {
     stragglers.slice(0, MOST).map((straggler) => {
       const i = positionOf(straggler, devices);
       if (i < 0) return null;
-      const { cause, waiting_ranks: waiting } = straggler;
+      const { cause, waiting_ranks: waiting, late_steps: late } = straggler;
       const steps = devices[i].steps.steadyCount;
       return make("tr",
         make("td.tight", button(deviceTitle(devices[i]), () => choose(i), `Show ${placeOf(devices[i])}`)),
@@ -188,7 +188,7 @@ function showStragglers({ stragglers, devices }, choose) {
           steps > 1 && make("span.quiet", straggler.standing ? ", a standing straggler" : ", taking turns with others")),
         make("td.number", grouped(waiting)),
         make("td.number", make("b", duration(straggler.caused_wait_ns / Math.max(waiting * steps, 1)))),
-        make("td.number", `${grouped(straggler.late_steps)} of ${countOf(steps, "step")}`));
+        make("td.number", late === null ? "not counted" : `${grouped(late)} of ${countOf(steps, "step")}`));
     }));
   fill("stragglers-note", stragglers.length > MOST && `The JSON report has ${grouped(stragglers.length - MOST)} more.`);
 }
