@@ -48,6 +48,9 @@ WorkloadCheck check_workload(const Workload& workload, const Breakdown& steady) 
 
 void add_mfu(Report& report, const Options& options) {
   for (DeviceReport& device : report.devices) {
+    if (device.steady.wall_ns == 0) {
+      continue;
+    }
     const double peak =
         options.peak_tflops > 0 ? options.peak_tflops : peak_tflops(device.name).value_or(0);
     if (peak > 0) {

@@ -10,10 +10,60 @@
 #include "analysis/ranks/split.hpp"
 #include "analysis/ranks/stragglers.hpp"
 #include "analysis/utilization.hpp"
+#include "events/range_rules.hpp"
 #include "events/recording.hpp"
 
 namespace whyidle {
 namespace {
+
+/// Leaves a warning with this code once if every rank has it, and otherwise removes it.
+void keep_if_shared_by_all(std::span<RankSummary> ranks, std::string_view code) {
+  for (RankSummary& rank : ranks) {
+    std::erase_if(rank.warnings, [&](const Warning& warning) {
+      const auto has_it = [&](const RankSummary& other) {
+        return &other == &rank || std::ranges::count(other.warnings, warning) > 0;
+      };
+      return warning.code == code && (&rank != ranks.data() || !std::ranges::all_of(ranks, has_it));
+    });
+  }
+}
+
+void count_all_as_warmup(RankSummary& rank) {
+  rank.evidence.tally = {};
+  for (DeviceReport& device : rank.devices) {
+    device.steady = {};
+    device.sites.clear();
+    device.utilization = {};
+    for (StepReport& step : device.steps) {
+      step.warmup = true;
+    }
+  }
+}
+
+/// Warm-up is at most half of a recording's steps, so a rank that was cut off in its first few takes
+/// set-up for a steady step. The rank that got furthest knows better.
+void find_ranks_cut_off_in_warmup(std::span<RankSummary> ranks) {
+  const auto steps_of = [](const RankSummary& rank, bool warmup) -> std::int64_t {
+    return rank.has_rank && !rank.devices.empty() ? rank.devices.front().step_count(warmup) : 0;
+  };
+  const auto furthest = std::ranges::max_element(
+      ranks, {}, [&](const RankSummary& rank) { return steps_of(rank, false); });
+  for (RankSummary& rank : ranks) {
+    if (!rank.partial || &rank == &*furthest) {
+      continue;
+    }
+    const std::int64_t warmup = steps_of(*furthest, true);
+    const std::int64_t steps = steps_of(rank, true) + steps_of(rank, false);
+    // A later recording of a rank, as a profiler's schedule writes them, begins with no set-up.
+    const auto precedes = [&](const RankSummary& other) {
+      return !other.devices.empty() && other.devices.front().rank == rank.devices.front().rank &&
+             other.origin_ns < rank.origin_ns;
+    };
+    if (steps > 0 && steps < 2 * warmup && std::ranges::none_of(ranks, precedes)) {
+      count_all_as_warmup(rank);
+    }
+  }
+}
 
 /// Copies the members' devices, with their steps on one clock that starts with the earliest.
 std::vector<DeviceReport> line_up_devices(const Roster& roster, const Matching& matching,
@@ -65,6 +115,11 @@ Nanos common_origin(std::span<const RankSummary> ranks) {
     origin_ns = rank.devices.empty() ? origin_ns : std::min(origin_ns, rank.origin_ns);
   }
   return origin_ns == kNever ? 0 : origin_ns;
+}
+
+void reconcile(std::span<RankSummary> ranks) {
+  keep_if_shared_by_all(ranks, kUnmatchedName);
+  find_ranks_cut_off_in_warmup(ranks);
 }
 
 Report merge(std::span<const RankSummary> ranks, const Options& options) {

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
-#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "analysis/collective_record.hpp"
@@ -43,17 +40,5 @@ struct RankSummary {
   std::string run;
   std::optional<Overhead> overhead;
 };
-
-/// Leaves a warning with this code once if every rank has it, and otherwise removes it.
-inline void keep_if_shared_by_all(std::span<RankSummary> ranks, std::string_view code) {
-  for (RankSummary& rank : ranks) {
-    std::erase_if(rank.warnings, [&](const Warning& warning) {
-      const auto has_it = [&](const RankSummary& other) {
-        return &other == &rank || std::ranges::count(other.warnings, warning) > 0;
-      };
-      return warning.code == code && (&rank != ranks.data() || !std::ranges::all_of(ranks, has_it));
-    });
-  }
-}
 
 }  // namespace whyidle

@@ -8,6 +8,7 @@
 #include <iterator>
 #include <string_view>
 
+#include "analysis/merge.hpp"
 #include "capture_file/reader.hpp"
 #include "capture_file/summarize.hpp"
 #include "events/range_rules.hpp"
@@ -174,7 +175,7 @@ std::vector<RankSummary> gather(std::vector<FileOutcome> outcomes) {
   if (ranks.empty()) {
     throw failures.empty() ? Error(ErrorCode::usage, "no file was given") : failures.front();
   }
-  keep_if_shared_by_all(ranks, kUnmatchedName);
+  reconcile(ranks);
   for (const Error& failure : failures) {
     ranks.front().warnings.push_back(
         {"skipped_file", 1, fmt::format("Skipped: {}", failure.what())});

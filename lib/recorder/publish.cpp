@@ -11,7 +11,6 @@
 #include "analysis/merge.hpp"
 #include "analysis/ranks/drawn.hpp"
 #include "capture_file/summarize.hpp"
-#include "events/range_rules.hpp"
 #include "recorder/launcher.hpp"
 #include "recorder/message.hpp"
 #include "recorder/run_report.hpp"
@@ -63,7 +62,7 @@ struct MergedRun {
     if (own_place) {
       ranks[*own_place] = std::move(own);
     }
-    keep_if_shared_by_all(ranks, kUnmatchedName);
+    reconcile(ranks);
     report = merge(ranks, options);
     const std::set<std::size_t> drawn = drawn_places();
     for (std::size_t i = 0; i < ranks.size() && !draws_all; ++i) {

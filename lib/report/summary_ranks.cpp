@@ -40,9 +40,12 @@ std::string describe_device(const Report& report, const DeviceReport& device, bo
   const Cause cause = largest_cause(time);
   const std::int64_t wait_ns = time.gap_ns(Reason::peer_wait);
   const bool waits = cause == Cause::collective && wait_ns * 2 > time.gap_ns(cause);
-  std::string line = fmt::format("  rank {} GPU {}{}  computing {:>4}", device.rank, device.device,
-                                 with_host ? " on " + printable(device.host) : "",
-                                 format_share(time.compute_ns, time.wall_ns));
+  std::string line = fmt::format("  rank {} GPU {}{}", device.rank, device.device,
+                                 with_host ? " on " + printable(device.host) : "");
+  if (time.wall_ns == 0) {
+    return line + "  no steady step\n";
+  }
+  line += fmt::format("  computing {:>4}", format_share(time.compute_ns, time.wall_ns));
   if (time.gap_ns(cause) > 0) {
     line += fmt::format(", {} {}", waits ? "waiting for others" : label_of(cause),
                         format_share(waits ? wait_ns : time.gap_ns(cause), time.wall_ns));

@@ -103,3 +103,17 @@ def test_overhead_and_added_up_or_untraced_steps_are_shown(
     expect(page.locator("#steps-note")).to_contain_text(re.compile("added up.*not traced"))
     page.evaluate("explorer.selectStep(2)")
     expect(page.locator("#step-title")).to_have_text("The mean of steps 40 to 43: 2.50 ms")
+
+
+def test_a_rank_that_was_cut_off_in_its_first_step_has_no_steady_step(
+    show, page_of, whyidle, tmp_path
+):
+    for rank in range(2):
+        path = write_trace(tmp_path / f"{rank}.json", [900_000] + [1000] * 8, rank=rank)
+    path.write_text(path.read_text().partition("ProfilerStep#1")[0])
+    summary = whyidle("analyze", tmp_path).stdout
+    assert "8 steps · 5.00 ms per step" in summary
+    assert "rank 1 GPU 0  no steady step" in summary
+    page = show(page_of(tmp_path))
+    expect(page.locator("#devices tr").last).to_contain_text("no steady step")
+    expect(page.locator("body")).not_to_contain_text("NaN", use_inner_text=True)

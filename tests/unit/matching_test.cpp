@@ -155,6 +155,27 @@ TEST_CASE("a killed rank is matched as far as it got") {
   CHECK(report.stragglers.at(0).rank == 1);
 }
 
+TEST_CASE("a rank that was killed during warm-up stays out of the means") {
+  ClusterBuilder job(4);
+  job.train([](int, JobBuilder& rank) {
+    rank.launch(kMs);
+    rank.spend(EventKind::gc, 5 * kSecond);
+  });
+  const Nanos set_up_ns = job.ranks[3].stream_end_ns(job.ranks[3].stream);
+  repeat(10, [&] { job.train(); });
+  const Report whole = job.report();
+  keep_only(job.ranks[3], 0, set_up_ns);
+  job.ranks[3].recording.partial = true;
+
+  std::vector<RankSummary> ranks = job.summarize();
+  REQUIRE(ranks[3].devices.at(0).steady.wall_ns > 5 * kSecond);
+  reconcile(ranks);
+  const Report report = merge(ranks);
+  CHECK(report.devices[3].step_count() == 0);
+  CHECK(report.replay.measured_step_ns == whole.replay.measured_step_ns);
+  CHECK(report.verdict.reason != Reason::gc);
+}
+
 TEST_CASE("a duplicate rank is named, and matched once") {
   std::vector<RankSummary> ranks = uneven_job().summarize();
   const Nanos caused_ns = merge(ranks).stragglers.at(0).caused_wait_ns;

@@ -153,9 +153,11 @@ function showDevices({ devices }, choose) {
   byId("devices-section").hidden = devices.length < 2;
   fill("devices", devices.map((device, i) => {
     const { steady } = device;
+    const title = make("td.tight", button(deviceTitle(device), () => choose(i), `Show ${placeOf(device)}`));
+    if (steady.wall_ns === 0) return make("tr", title, make("td"), make("td"), make("td.tight.quiet", "no steady step"));
     const [largest] = causesBySize((cause) => steady.gaps_ns[cause]);
     return make("tr",
-      make("td.tight", button(deviceTitle(device), () => choose(i), `Show ${placeOf(device)}`)),
+      title,
       make("td", bar(PARTS.map((part) => [part, timeOf(steady, part) / steady.wall_ns]))),
       make("td.number", duration(meanStep([device]).wall)),
       make("td.tight", `computing ${share(steady.compute_ns, steady.wall_ns)}, ${spaced(largest)} ${share(steady.gaps_ns[largest], steady.wall_ns)}`));
