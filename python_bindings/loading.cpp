@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include <optional>
+#include <sstream>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -11,6 +12,7 @@
 
 #include "api/timelines.hpp"
 #include "capture_file/summary_codec.hpp"
+#include "import/stored_report.hpp"
 #include "import/whole_job.hpp"
 
 namespace py = pybind11;
@@ -117,11 +119,35 @@ Result load(const std::vector<std::string>& paths, const Options& options,
           std::make_shared<Result::Timelines>(Result::Timelines{std::move(job.ranks)})};
 }
 
+std::optional<py::bytes> find_report(const std::string& path) {
+  const std::optional<std::filesystem::path> found = find_stored_report(path);
+  return found ? std::optional<py::bytes>(found->string()) : std::nullopt;
+}
+
+py::bytes read_report(const std::string& path) {
+  std::string text;
+  {
+    const py::gil_scoped_release released;
+    InputFile file(path);
+    text = read_stored_text(file);
+  }
+  return text;
+}
+
+Result restore(std::string json, std::string_view name) {
+  const py::gil_scoped_release released;
+  std::istringstream stream(std::move(json));
+  return {read_stored_report(stream, name), nullptr};
+}
+
 }  // namespace
 
 void define_loading(py::module_& module) {
   module.def("load", load);
   module.def("summarize_file", summarize_file);
+  module.def("find_report", find_report);
+  module.def("read_report", read_report);
+  module.def("restore", restore);
 }
 
 }  // namespace whyidle::python

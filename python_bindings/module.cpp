@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "import/stored_report.hpp"
 #include "python_bindings/loading.hpp"
 #include "report/json.hpp"
+#include "report/output_file.hpp"
 #include "report/summary_figures.hpp"
 #include "report/summary_ranks.hpp"
 #include "whyidle/whyidle.hpp"
@@ -115,9 +115,8 @@ std::int64_t step_count(const Result& result, std::size_t device, bool warmup) {
   return count;
 }
 
-Result restore(std::string json, std::string_view name) {
-  std::istringstream stream(std::move(json));
-  return {read_stored_report(stream, name), nullptr};
+void write_text(const std::string& path, std::string_view text) {
+  write_output(path, [&](std::ostream& out) { out << text; });
 }
 
 void define_results(py::module_& module) {
@@ -142,8 +141,7 @@ void define_results(py::module_& module) {
           "write_chrome_trace",
           [](const Result& result, const std::string& path) { result.write_chrome_trace(path); },
           WithoutGil());
-  module.def("is_stored_report", is_stored_report);
-  module.def("restore", restore, WithoutGil());
+  module.def("write_text", write_text, WithoutGil());
 }
 
 void define_session(py::module_& module) {

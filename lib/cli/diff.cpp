@@ -48,7 +48,8 @@ std::optional<double> parse_limit(const std::string& text) {
 }
 
 /// A stored report stays as it was analyzed, whatever the options.
-Report load(const std::filesystem::path& path, const Options& options) {
+Report load(const std::filesystem::path& given, const Options& options) {
+  const std::filesystem::path path = find_stored_report(given).value_or(given);
   if (std::error_code error; std::filesystem::is_directory(path, error)) {
     Progress progress(true);
     return analyze_job({path}, options, {}, progress).report;

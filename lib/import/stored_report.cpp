@@ -5,15 +5,19 @@
 #include <algorithm>
 #include <array>
 #include <istream>
+#include <iterator>
 #include <streambuf>
 #include <utility>
 
 #include "events/text.hpp"
+#include "import/recordings.hpp"
 #include "import/report_parts.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle {
 namespace {
+
+namespace fs = std::filesystem;
 
 using stored::Json;
 using stored::MalformedReport;
@@ -90,6 +94,21 @@ Error failure(std::string_view name, std::string_view problem) {
                                             printable(name), printable(problem))};
 }
 
+void check_unpacked_whole(const InputFile& file) {
+  if (file.is_damaged()) {
+    throw failure(file.name(), "its compressed data is cut off or damaged");
+  }
+}
+
+/// A report that lies beside other recordings may be older than they are.
+bool holds_only_a_runs_reports(const fs::path& folder) {
+  std::error_code error;
+  return std::ranges::none_of(fs::directory_iterator(folder, error), [](const auto& entry) {
+    const fs::path name = entry.path().filename();
+    return has_recordings_name(name) && name != "report.json" && name != "trace.json";
+  });
+}
+
 }  // namespace
 
 bool is_stored_report(std::string_view first_bytes) {
@@ -99,6 +118,27 @@ bool is_stored_report(std::string_view first_bytes) {
   constexpr std::array kOurKeys{"schema_version", "verdict",           "step_source",
                                 "gaps_ns",        "predicted_step_ns", "gap_ns"};
   return !has("traceEvents") && !has("ph") && std::ranges::any_of(kOurKeys, has);
+}
+
+std::optional<fs::path> find_stored_report(const fs::path& path) {
+  std::error_code ignored;
+  const bool is_run = fs::is_directory(path, ignored) && holds_only_a_runs_reports(path);
+  const fs::path file = is_run ? path / "report.json" : path;
+  try {
+    if (fs::is_regular_file(file, ignored) && is_stored_report(InputFile(file).head())) {
+      return file;
+    }
+    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // Whoever reads it as a recording will say what is wrong.
+  }
+}
+
+std::string read_stored_text(InputFile& file) {
+  InputBuffer buffer(file);
+  std::string text(std::istreambuf_iterator<char>(&buffer), {});
+  check_unpacked_whole(file);
+  return text;
 }
 
 Report read_stored_report(std::istream& json, std::string_view name) {
@@ -119,9 +159,7 @@ Report read_stored_report(InputFile& file) {
   InputBuffer buffer(file);
   std::istream stream(&buffer);
   Report report = read_stored_report(stream, file.name());
-  if (file.is_damaged()) {
-    throw failure(file.name(), "its compressed data is cut off or damaged");
-  }
+  check_unpacked_whole(file);
   return report;
 }
 

@@ -1,6 +1,7 @@
 #include "report/output_file.hpp"
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -50,7 +51,7 @@ void write_output(const fs::path& path, const std::function<void(std::ostream&)>
     fill(path, path, write);  // A pipe, a device or a link must stay what it is.
     return;
   }
-  const fs::path draft = fmt::format("{}.{}.tmp", path.string(), getpid());
+  const fs::path draft = fmt::format("{}.{}.tmp", path.string(), syscall(SYS_gettid));
   try {
     fill(draft, path, write);
     fs::rename(draft, path, error);

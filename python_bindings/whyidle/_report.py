@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import json
 import os
-import threading
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -131,10 +129,9 @@ class Report(Record):
 
     def write_json(self, path: PathLike) -> None:
         """Writes the JSON report, which `whyidle.load()` opens again."""
-        try:
-            _write_whole(checked_path(path), self._json)
-        except OSError as error:
-            raise Error(f"cannot write {os.fspath(path)}: {error.strerror}", "io") from None
+        from . import _native
+
+        _native.write_text(os.fsencode(checked_path(path)), self._json)
 
     def write_html(self, path: PathLike) -> None:
         """Writes one page that needs no network. It has timelines if the report has one."""
@@ -148,22 +145,6 @@ class Report(Record):
                 "Use the report of a stopped run, or load its capture"
             )
         self._timeline.write_chrome_trace(os.fsencode(checked_path(path)))
-
-
-def _write_whole(path: str, text: str) -> None:
-    """A failed write leaves an earlier file as it was. A pipe or a device is written in place."""
-    in_place = os.path.exists(path) and not os.path.isfile(path)
-    target = path if in_place else os.path.realpath(path)
-    draft = path if in_place else f"{target}.{threading.get_native_id()}.tmp"
-    try:
-        with open(draft, "w", encoding="utf-8") as file:
-            file.write(text)
-        if not in_place:
-            os.replace(draft, target)
-    finally:
-        if not in_place:
-            with contextlib.suppress(OSError):
-                os.remove(draft)
 
 
 def _add_unknown_fields(known: object, stored: object) -> None:

@@ -6,6 +6,7 @@ import gzip
 import html
 import importlib
 import json
+import lzma
 import os
 import pickle
 import re
@@ -131,13 +132,27 @@ def test_a_data_frame_has_a_row_for_each_step_that_adds_up(report, reasons):
 def test_a_written_report_opens_again_unchanged(package, report, capture, tmp_path):
     report.write_json(tmp_path / "report.json")
     (tmp_path / "packed").write_bytes(gzip.compress((tmp_path / "report.json").read_bytes()))
-    for path in (tmp_path / "report.json", tmp_path / "packed", tmp_path):
+    (tmp_path / "xz").write_bytes(lzma.compress((tmp_path / "report.json").read_bytes()))
+    for path in (tmp_path / "report.json", tmp_path / "packed", tmp_path / "xz", tmp_path):
         stored = package.load(path)
         assert (stored, str(stored)) == (report, str(report))
     with pytest.raises(package.Error, match="no timeline"):
         stored.write_chrome_trace(tmp_path / "trace.json")
     with pytest.raises(package.Error, match="cannot be merged"):
         package.load([capture, tmp_path / "report.json"])
+
+
+def test_a_report_stands_for_its_folder_only_if_no_recording_is_there(
+    package, whyidle, report, tmp_path
+):
+    report.write_json(tmp_path / "report.json")
+    report.write_chrome_trace(tmp_path / "trace.json")
+    assert package.load(tmp_path) == report
+    assert whyidle("diff", tmp_path, tmp_path / "report.json", "--fail-above=0").returncode == 0
+
+    (tmp_path / "trace.json").unlink()
+    write_trace(tmp_path / "newer.json", [6000] * 3)
+    assert package.load(tmp_path).devices[0].name == "Card"
 
 
 def test_real_reports_open_again_unchanged(package, traces, tmp_path):
