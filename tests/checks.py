@@ -18,7 +18,9 @@ def check_report(report):
             assert time["compute_ns"] + sum(time["gaps_ns"].values()) == time["wall_ns"]
             assert sum(time["reasons_ns"].values()) == sum(time["gaps_ns"].values())
         for step, following in zip(steps, steps[1:]):
-            assert step["start_ns"] + step["wall_ns"] == following["start_ns"]
+            untraced_ns = following["start_ns"] - step["start_ns"] - step["wall_ns"]
+            skips = following["index"] > step["index"] + step["count"]
+            assert untraced_ns >= 0 if skips else untraced_ns == 0
         assert sum(step["wall_ns"] for step in steps) == device["total"]["wall_ns"]
 
 

@@ -19,13 +19,13 @@ def late():
     return random.Random(seed).randrange(RANKS)
 
 
-def torchrun(bench, program, late):
+def torchrun(bench, program, *arguments):
     """The launcher and the ranks meet in files, so nothing listens on the network."""
     launcher = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", sys.executable]
     launcher += ["-m", "torch.distributed.run", f"--nproc-per-node={RANKS}", "--rdzv-id=test"]
     launcher += ["--local-addr=127.0.0.1", "--rdzv-backend=c10d", "--rdzv-conf=store_type=file"]
     launcher += [f"--rdzv-endpoint={bench.folder / 'launcher.store'}"]
-    return [*launcher, *bench.python(program, bench.folder / "ranks.store", late)[1:]]
+    return [*launcher, *bench.python(program, bench.folder / "ranks.store", *arguments)[1:]]
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +84,26 @@ def test_torchrun_ends_with_one_report_that_names_the_slow_loader(bench, late):
     assert len(last_ends) == RANKS
     assert max(last_ends.values()) - min(last_ends.values()) < 1000
     assert outcome.slices("collective.peer_wait")
+
+
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [
+        ({"WHYIDLE_STEPS": "20:30"}, [*range(20, 30)]),
+        ({"WHYIDLE_EVERY": 3}, [*range(8), *range(24, 32)]),
+    ],
+    ids=["steps", "every"],
+)
+def test_all_ranks_trace_the_same_windows(bench, late, window, expected):
+    job = torchrun(bench, "ddp_job.py", late, 36)
+    outcome = bench.profile("run", job, SIMGPU_DEVICES=RANKS, **window)
+    report = outcome.report
+    check_report(report)
+    traced = [[step["index"] for step in device["steps"]] for device in report["devices"]]
+    assert traced == [expected] * RANKS
+    assert blamed(report)[0] == (late, "data_loader", "fetch")
+    assert all(group["matched"] == group["count"] for group in report["collectives"])
+    assert not report["partial"]
 
 
 def test_a_rank_that_collects_garbage_is_named(report_of, late):

@@ -1,4 +1,4 @@
-"""DDP under torchrun, knowing nothing of whyidle: ddp_job.py STORE_FILE LATE_RANK
+"""DDP under torchrun, knowing nothing of whyidle: ddp_job.py STORE_FILE LATE_RANK [STEPS]
 
 The late rank's samples are slow to load.
 """
@@ -12,7 +12,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-STEPS = 16
+STEPS = int(sys.argv[3]) if len(sys.argv) > 3 else 16
 CYCLES_PER_MS = 1_410_000
 RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
