@@ -6,9 +6,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "analysis/merge.hpp"
 #include "capture_file/reader.hpp"
-#include "import/import.hpp"
+#include "import/whole_job.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle::doctor {
@@ -42,7 +41,8 @@ fs::path find_capture(const fs::path& folder) {
 }
 
 void read_recording(const fs::path& capture, Trial& trial) {
-  trial.report = merge(analyze_paths({capture}, {}));
+  Progress unseen;
+  trial.report = analyze_job({capture}, {}, {}, unseen).report;
   Recording recording;
   Launches launches;
   read_capture(capture, recording, launches);

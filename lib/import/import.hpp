@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <cstddef>
 #include <optional>
 #include <vector>
 
@@ -16,14 +16,8 @@ class InputFile;
 /// About as many events as chrome://tracing opens with ease.
 inline constexpr std::size_t kImportTimelineLimit = 600'000;
 
-/// Reads and analyzes each file, or each recording in each folder, whatever its format.
-/// One that cannot be used beside others that can becomes a warning; if none can, throws Error.
-std::vector<RankSummary> analyze_paths(const std::vector<std::filesystem::path>& paths,
-                                       const Options& options,
-                                       const AnalyzerOptions& analysis = {});
-
-/// The same for one file that is open already: a pipe opens only once. It gives a summary for each
-/// process in the file, and these share the timeline's limit.
+/// Analyzes an open file, whatever its format. It gives a summary for each process in the file, and
+/// these share the timeline's limit. Throws Error.
 std::vector<RankSummary> analyze_input(InputFile& file, const Options& options,
                                        const AnalyzerOptions& analysis = {});
 

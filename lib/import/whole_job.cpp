@@ -122,17 +122,4 @@ WholeJob analyze_job(const std::vector<fs::path>& paths, const Options& options,
   return JobReader(options, settings, progress).read(find_recordings(paths));
 }
 
-std::vector<RankSummary> analyze_paths(const std::vector<fs::path>& paths, const Options& options,
-                                       const AnalyzerOptions& analysis) {
-  const RangeRules checked(options);
-  const std::vector<fs::path> files = find_recordings(paths);
-  std::vector<FileTask> tasks;
-  tasks.reserve(files.size());
-  for (const fs::path& file : files) {
-    tasks.push_back({file, file, events_for_each(analysis.timeline_limit, files.size()), files.size()});
-  }
-  Progress progress;
-  return gather(spread_over_cores(tasks, options, progress));
-}
-
 }  // namespace whyidle
