@@ -1,15 +1,11 @@
 #include "python_bindings/code_origin.hpp"
 
-#include <algorithm>
-#include <initializer_list>
 #include <optional>
+
+#include "events/text.hpp"
 
 namespace whyidle::python {
 namespace {
-
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
-}
 
 bool is_inside(std::string_view file, std::string_view folder) {
   return !folder.empty() && file.starts_with(folder) && file.substr(folder.size()).starts_with('/');

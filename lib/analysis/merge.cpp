@@ -40,8 +40,8 @@ void count_all_as_warmup(RankSummary& rank) {
   }
 }
 
-/// Warm-up is at most half of a recording's steps, so a rank that was cut off in its first few takes
-/// set-up for a steady step. The rank that got furthest knows better.
+/// Warm-up is at most half of a recording's steps, so a rank that was cut off in its first few
+/// takes set-up for a steady step. The rank that got furthest knows better.
 void find_ranks_cut_off_in_warmup(std::span<RankSummary> ranks) {
   const auto steps_of = [](const RankSummary& rank, bool warmup) -> std::int64_t {
     return rank.has_rank && !rank.devices.empty() ? rank.devices.front().step_count(warmup) : 0;

@@ -11,7 +11,8 @@ namespace whyidle {
 /// The origin of the report that merges `ranks`, on a device's clock plus its `clock_offset_ns`.
 Nanos common_origin(std::span<const RankSummary> ranks);
 
-/// Corrects what each process concluded alone, and the others show to be wrong. Comes before merge().
+/// Corrects what each process concluded alone, and the others show to be wrong. Comes before
+/// merge().
 void reconcile(std::span<RankSummary> ranks);
 
 /// One report, with its verdict and findings, from the summaries of a job's processes.

@@ -69,13 +69,8 @@ void prepend(const char* variable, const std::string& entry) {
 }
 
 void prepare_environment(Options options, const std::string& run) {
-  const fs::path library = find_preload_library();
-  // LD_PRELOAD is split at spaces, and the library path is not.
-  if (library.string().find(' ') != std::string::npos) {
-    prepend("LD_LIBRARY_PATH", library.parent_path());
-    prepend("LD_PRELOAD", library.filename());
-  } else {
-    prepend("LD_PRELOAD", library);
+  for (const auto& [variable, entry] : preload_entries(find_preload_library())) {
+    prepend(variable.c_str(), entry);
   }
   options.output = fs::absolute(options.output);  // The job may change its folder.
   for (const OptionInfo& option : all_options()) {

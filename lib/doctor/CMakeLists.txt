@@ -8,7 +8,7 @@ whyidle_library(doctor
   chart.cpp check_cuda.cpp check_python.cpp check_rivals.cpp child.cpp facts.cpp selftest.cpp
   trial.cpp)
 target_include_directories(whyidle_doctor PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(whyidle_doctor PUBLIC whyidle_import whyidle_report)
+target_link_libraries(whyidle_doctor PUBLIC whyidle_import whyidle_report whyidle_run_folder)
 
 if(WHYIDLE_HAS_CUDA)
   add_subdirectory("${PROJECT_SOURCE_DIR}/cupti_hooks/probes" probes)

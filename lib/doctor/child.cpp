@@ -15,6 +15,7 @@
 #include <thread>
 #include <utility>
 
+#include "recorder/launcher.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle::doctor {
@@ -171,18 +172,12 @@ Answer Children::probe(const Facts& request, const Variables& added) const {
 }
 
 Variables Children::preloading() const {
-  Variables variables;
-  const auto prepend = [&](const std::string& name, const std::string& entry) {
-    const auto rest = inherited_.find(name);
-    const bool is_first = rest == inherited_.end() || rest->second.empty();
-    variables[name] = is_first ? entry : entry + ":" + rest->second;
-  };
-  // LD_PRELOAD is split at spaces, and the library path is not.
-  if (preload_.string().find(' ') != std::string::npos) {
-    prepend("LD_LIBRARY_PATH", preload_.parent_path());
-    prepend("LD_PRELOAD", preload_.filename());
-  } else {
-    prepend("LD_PRELOAD", preload_);
+  Variables variables = preload_entries(preload_);
+  for (auto& [name, value] : variables) {
+    if (const auto rest = inherited_.find(name);
+        rest != inherited_.end() && !rest->second.empty()) {
+      value += ":" + rest->second;
+    }
   }
   return variables;
 }

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <optional>
 
+#include "analysis/utilization.hpp"
 #include "doctor/trial.hpp"
 #include "whyidle/error.hpp"
 
@@ -31,10 +32,6 @@ constexpr auto kPlanted = std::to_array<Planted>({
     {"transfer", Reason::h2d_pageable},
     {"checkpoint", Reason::save},
 });
-
-double ratio(std::int64_t part, std::int64_t whole) {
-  return static_cast<double>(part) / static_cast<double>(std::max<std::int64_t>(whole, 1));
-}
 
 Nanos percentile(std::vector<Nanos> values, std::size_t percent) {
   std::ranges::sort(values);

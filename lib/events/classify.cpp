@@ -1,6 +1,5 @@
 #include "events/classify.hpp"
 
-#include <algorithm>
 #include <array>
 #include <initializer_list>
 #include <utility>
@@ -9,12 +8,6 @@
 
 namespace whyidle {
 namespace {
-
-using Words = std::initializer_list<std::string_view>;
-
-bool starts_with_any(std::string_view text, Words words) {
-  return std::ranges::any_of(words, [&](std::string_view word) { return text.starts_with(word); });
-}
 
 /// Whether `word` stands in `text` other than as the end of a longer one, as "all" does in "small".
 bool contains_word(std::string_view text, std::string_view word) {

@@ -70,4 +70,8 @@ std::string printable(std::string_view bytes) {
   return text;
 }
 
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return text.starts_with(word); });
+}
+
 }  // namespace whyidle

@@ -14,5 +14,6 @@ std::string valid_utf8(std::string_view bytes);
 std::string printable(std::string_view bytes);
 
 bool contains_any(std::string_view text, std::initializer_list<std::string_view> words);
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> words);
 
 }  // namespace whyidle

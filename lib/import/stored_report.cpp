@@ -9,6 +9,7 @@
 #include <streambuf>
 #include <utility>
 
+#include "events/report_files.hpp"
 #include "events/text.hpp"
 #include "import/recordings.hpp"
 #include "import/report_parts.hpp"
@@ -22,7 +23,6 @@ namespace fs = std::filesystem;
 using stored::Json;
 using stored::MalformedReport;
 
-constexpr int kSchemaVersion = 1;
 constexpr int kMostDepth = 64;
 
 class InputBuffer : public std::streambuf {
@@ -76,9 +76,9 @@ class Harvester {
  private:
   /// As soon as it is met: in another version, the steps may fail in ways that explain nothing.
   static void check_version(const Json& version) {
-    if (version != kSchemaVersion) {
+    if (version != kReportSchemaVersion) {
       throw MalformedReport(fmt::format("its \"schema_version\" is {}, and this whyidle reads {}",
-                                        version.dump(), kSchemaVersion));
+                                        version.dump(), kReportSchemaVersion));
     }
   }
 
@@ -105,7 +105,7 @@ bool holds_only_a_runs_reports(const fs::path& folder) {
   std::error_code error;
   return std::ranges::none_of(fs::directory_iterator(folder, error), [](const auto& entry) {
     const fs::path name = entry.path().filename();
-    return has_recordings_name(name) && name != "report.json" && name != "trace.json";
+    return has_recordings_name(name) && name != kReportFile && name != kTraceFile;
   });
 }
 
@@ -123,7 +123,7 @@ bool is_stored_report(std::string_view first_bytes) {
 std::optional<fs::path> find_stored_report(const fs::path& path) {
   std::error_code ignored;
   const bool is_run = fs::is_directory(path, ignored) && holds_only_a_runs_reports(path);
-  const fs::path file = is_run ? path / "report.json" : path;
+  const fs::path file = is_run ? path / kReportFile : path;
   try {
     if (fs::is_regular_file(file, ignored) && is_stored_report(InputFile(file).head())) {
       return file;

@@ -14,8 +14,8 @@ namespace whyidle {
 /// Whether a file that begins so is a JSON report of ours, in whatever order its members are.
 bool is_stored_report(std::string_view first_bytes);
 
-/// `path` if it is a JSON report, or the report in a run's folder whose captures are gone. A pipe is
-/// left unread.
+/// `path` if it is a JSON report, or the report in a run's folder whose captures are gone. A pipe
+/// is left unread.
 std::optional<std::filesystem::path> find_stored_report(const std::filesystem::path& path);
 
 /// The report's JSON, unpacked and not yet checked. Throws Error.

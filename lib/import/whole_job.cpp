@@ -43,8 +43,9 @@ class JobReader {
     for (const fs::path& file : files) {
       std::error_code ignored;
       const bool draws = draws_all || !fs::is_regular_file(file, ignored);  // A pipe is read once.
-      tasks_.push_back(
-          {file, file, draws ? events_for_each(settings_.timeline_limit, files.size()) : 0, files.size()});
+      tasks_.push_back({file, file,
+                        draws ? events_for_each(settings_.timeline_limit, files.size()) : 0,
+                        files.size()});
     }
     std::vector<FileOutcome> outcomes = spread(tasks_);
     for (const FileOutcome& outcome : outcomes) {

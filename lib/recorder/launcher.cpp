@@ -27,6 +27,14 @@ void append_line(const char* variable, std::string_view text) noexcept {
 
 }  // namespace
 
+std::map<std::string, std::string> preload_entries(const std::filesystem::path& library) {
+  // LD_PRELOAD is split at spaces, and the library path is not.
+  if (library.string().find(' ') != std::string::npos) {
+    return {{"LD_LIBRARY_PATH", library.parent_path()}, {"LD_PRELOAD", library.filename()}};
+  }
+  return {{"LD_PRELOAD", library}};
+}
+
 void tell_launcher(std::string_view problem) noexcept {
   append_line(kProblemsVariable, problem);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -7,6 +9,9 @@
 
 // What `whyidle run` and the processes of its job tell each other.
 namespace whyidle {
+
+/// What to put at the front of which of the dynamic loader's variables, to preload `library`.
+std::map<std::string, std::string> preload_entries(const std::filesystem::path& library);
 
 /// Set by `whyidle run`: the run that the job's processes belong to, and that it will report on.
 inline constexpr const char* kRunVariable = "WHYIDLE_RUN_ID";

@@ -69,7 +69,8 @@ struct MergedRun {
       if (!drawn.contains(i)) {
         ranks[i].timeline = {};
       } else if (i != own_place) {
-        ranks[i].timeline = analyze_capture(paths[i], events_for_each(limit, drawn.size())).timeline;
+        ranks[i].timeline =
+            analyze_capture(paths[i], events_for_each(limit, drawn.size())).timeline;
       }
     }
     split_drawn_gaps(ranks);

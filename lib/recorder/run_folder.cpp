@@ -16,9 +16,9 @@
 #include <utility>
 
 #include "capture_file/chunk_stream.hpp"
+#include "events/report_files.hpp"
 #include "recorder/capture_name.hpp"
 #include "recorder/launcher.hpp"
-#include "recorder/run_report.hpp"
 #include "whyidle/error.hpp"
 
 namespace whyidle {

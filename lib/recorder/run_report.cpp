@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "events/report_files.hpp"
 #include "events/shell_word.hpp"
 #include "report/chrome_trace.hpp"
 #include "report/html.hpp"

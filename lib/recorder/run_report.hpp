@@ -10,10 +10,6 @@
 
 namespace whyidle {
 
-inline constexpr std::string_view kReportFile = "report.json";
-inline constexpr std::string_view kPageFile = "report.html";
-inline constexpr std::string_view kTraceFile = "trace.json";
-
 /// How many events of a run's processes, together, its trace shows. Viewers open this many at once.
 inline constexpr std::size_t kRunTimelineLimit = 200'000;
 /// The same with --keep all.

@@ -3,14 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/utilization.hpp"
+#include "events/report_files.hpp"
 #include "report/wording.hpp"
 
 namespace whyidle {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr int kSchemaVersion = 1;
 
 template <typename Number>
 Json or_null(const std::optional<Number>& value) {
@@ -213,7 +212,7 @@ void write_device(Writer& writer, const DeviceReport& device, JsonSteps steps) {
 void write_json(std::ostream& out, const Report& report, JsonSteps steps) {
   Writer writer(out);
   writer.open("", '{');
-  writer.write("schema_version", kSchemaVersion);
+  writer.write("schema_version", kReportSchemaVersion);
   writer.write("producer", "whyidle " WHYIDLE_VERSION);
   writer.write("partial", report.partial);
   writer.write("verdict", json_of(report.verdict));

@@ -83,9 +83,7 @@ def test_one_rank_has_no_heat_map(show, page_of, tmp_path):
         expect(page.locator(section)).to_be_hidden()
 
 
-def test_overhead_and_added_up_or_untraced_steps_are_shown(
-    show, analyze, package, tmp_path
-):
+def test_overhead_and_added_up_or_untraced_steps_are_shown(show, analyze, package, tmp_path):
     report = analyze(write_trace(tmp_path / "trace.json", [6000] * 3))
     report["overhead"] = {
         "untraced_step_ns": 10_000_000,

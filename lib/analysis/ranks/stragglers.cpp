@@ -100,12 +100,13 @@ std::vector<Straggler> name_stragglers(const std::vector<Account>& accounts,
   for (const auto& [place, suspect] : suspects) {
     const Nanos caused_ns =
         std::llround(std::reduce(suspect.caused_ns.begin(), suspect.caused_ns.end()));
-    stragglers.push_back({.rank = place.first,
-                          .device = place.second,
-                          .caused_wait_ns = caused_ns,
-                          .waiting_ranks = std::ssize(suspect.waiting_ranks),
-                          .late_steps = is_sample ? std::nullopt : std::optional(suspect.late_steps),
-                          .standing = ratio(caused_ns, waited_ns) >= standing_share});
+    stragglers.push_back(
+        {.rank = place.first,
+         .device = place.second,
+         .caused_wait_ns = caused_ns,
+         .waiting_ranks = std::ssize(suspect.waiting_ranks),
+         .late_steps = is_sample ? std::nullopt : std::optional(suspect.late_steps),
+         .standing = ratio(caused_ns, waited_ns) >= standing_share});
     name_cause(stragglers.back(), suspect.caused_ns);
   }
   std::ranges::stable_sort(stragglers, std::greater(), &Straggler::caused_wait_ns);
