@@ -14,6 +14,7 @@ from seeds import WRITERS
 
 HERE = Path(__file__).parent
 LIMITS = ["-max_len=24000", "-timeout=30", "-rss_limit_mb=2048", "-malloc_limit_mb=600"]
+OUTPUT = ["-verbosity=0", "-print_funcs=0", "-print_final_stats=1"]
 
 
 def cpu_seconds():
@@ -26,7 +27,7 @@ def fuzz(reader, seconds, build):
     corpus.mkdir(parents=True, exist_ok=True)
     WRITERS[reader](corpus, build / "bin")
     command = [build / "fuzz" / "bin" / "fuzzer", corpus, *LIMITS, f"-max_total_time={seconds}"]
-    command += [f"-artifact_prefix={build}/fuzz/{reader}-", "-print_final_stats=1", "-verbosity=0"]
+    command += [f"-artifact_prefix={build}/fuzz/{reader}-", *OUTPUT]
     if reader in ("trace", "report"):
         command.append(f"-dict={HERE / 'json.dict'}")
     variables = {
