@@ -27,6 +27,7 @@ void declare(CLI::App& command, const Argument& argument, const std::vector<std:
           const bool takes_many = positional && !std::is_same_v<Target, std::string>;
           command.add_option(argument.name, *target, argument.help)
               ->type_name(argument.value_name)
+              ->option_text(positional ? "" : argument.value_name)  // No "..." after one value.
               ->required(takes_many ? rest.empty() : positional)
               ->allow_extra_args(takes_many);
         }
