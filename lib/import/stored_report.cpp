@@ -123,7 +123,7 @@ bool is_stored_report(std::string_view first_bytes) {
 std::optional<fs::path> find_stored_report(const fs::path& path) {
   std::error_code ignored;
   const bool is_run = fs::is_directory(path, ignored) && holds_only_a_runs_reports(path);
-  const fs::path file = is_run ? path / kReportFile : path;
+  fs::path file = is_run ? path / kReportFile : path;
   try {
     if (fs::is_regular_file(file, ignored) && is_stored_report(InputFile(file).head())) {
       return file;
