@@ -24,7 +24,14 @@ class Decoder {
 
   void decode(const CUpti_Activity* record) {
     bytes_ = reinterpret_cast<const std::uint8_t*>(record);
-    switch (field<std::uint32_t>(layout::kKind)) {
+    const auto kind = field<std::uint32_t>(layout::kKind);
+    // Most records are calls, and which sort comes next is hard to predict.
+    if (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+      add_call(kind == CUPTI_ACTIVITY_KIND_RUNTIME ? Record::Type::runtime_call
+                                                   : Record::Type::driver_call);
+      return;
+    }
+    switch (kind) {
       case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
         add_operation(layout::kKernel, EventKind::kernel, field<const char*>(layout::kKernelName));
         break;
@@ -36,12 +43,6 @@ class Decoder {
         break;
       case CUPTI_ACTIVITY_KIND_MEMSET:
         add_operation(layout::kMemset, EventKind::memset, "Memset");
-        break;
-      case CUPTI_ACTIVITY_KIND_RUNTIME:
-        add_call(Record::Type::runtime_call);
-        break;
-      case CUPTI_ACTIVITY_KIND_DRIVER:
-        add_call(Record::Type::driver_call);
         break;
       case CUPTI_ACTIVITY_KIND_OVERHEAD:
         add_overhead();
@@ -66,11 +67,17 @@ class Decoder {
 
   /// Records share their names, so each is copied once per buffer.
   std::uint32_t name_index(const char* name) {
-    const auto [known, is_new] = names_.try_emplace(name, batch_.names.size());
-    if (is_new) {
-      batch_.names.emplace_back(name != nullptr ? name : "");
+    const std::uint64_t hash = reinterpret_cast<std::uintptr_t>(name) * 0x9E3779B97F4A7C15U;
+    auto& [recent_name, recent_index] = recent_names_[hash >> (64 - kRecentNameBits)];
+    if (name != recent_name || name == nullptr) {
+      const auto [known, is_new] = names_.try_emplace(name, batch_.names.size());
+      if (is_new) {
+        batch_.names.emplace_back(name != nullptr ? name : "");
+      }
+      recent_name = name;
+      recent_index = known->second;
     }
-    return known->second;
+    return recent_index;
   }
 
   [[nodiscard]] Geometry geometry() const {
@@ -84,19 +91,18 @@ class Decoder {
   }
 
   void add_operation(const layout::Operation& fields, EventKind kind, const char* name) {
-    batch_.records.push_back(
-        {.start = field<std::uint64_t>(fields.start),
-         .end = field<std::uint64_t>(fields.end),
-         .bytes =
-             kind == EventKind::kernel ? geometry().pack() : field<std::uint64_t>(layout::kBytes),
-         .correlation = field<std::uint32_t>(fields.correlation),
-         .track = field<std::uint32_t>(fields.stream),
-         .name = name_index(name),
-         .device = static_cast<std::uint16_t>(field<std::uint32_t>(fields.device)),
-         .kind = kind});
-    const int device = batch_.records.back().device;
-    if (std::ranges::find(batch_.devices, device) == batch_.devices.end()) {
-      batch_.devices.push_back(device);
+    Record& record = batch_.records.emplace_back();
+    record.start = field<std::uint64_t>(fields.start);
+    record.end = field<std::uint64_t>(fields.end);
+    record.bytes =
+        kind == EventKind::kernel ? geometry().pack() : field<std::uint64_t>(layout::kBytes);
+    record.correlation = field<std::uint32_t>(fields.correlation);
+    record.track = field<std::uint32_t>(fields.stream);
+    record.name = name_index(name);
+    record.device = static_cast<std::uint16_t>(field<std::uint32_t>(fields.device));
+    record.kind = kind;
+    if (std::ranges::find(batch_.devices, record.device) == batch_.devices.end()) {
+      batch_.devices.push_back(record.device);
     }
   }
 
@@ -130,13 +136,14 @@ class Decoder {
   }
 
   void add_call(Record::Type type) {
-    batch_.records.push_back({.start = field<std::uint64_t>(layout::kCallStart),
-                              .end = field<std::uint64_t>(layout::kCallEnd),
-                              .correlation = field<std::uint32_t>(layout::kCallCorrelation),
-                              .track = field<std::uint32_t>(layout::kCallThread),
-                              .name = field<std::uint32_t>(layout::kCallId),
-                              .type = type,
-                              .failed = field<std::uint32_t>(layout::kCallResult) != 0});
+    Record& record = batch_.records.emplace_back();
+    record.start = field<std::uint64_t>(layout::kCallStart);
+    record.end = field<std::uint64_t>(layout::kCallEnd);
+    record.correlation = field<std::uint32_t>(layout::kCallCorrelation);
+    record.track = field<std::uint32_t>(layout::kCallThread);
+    record.name = field<std::uint32_t>(layout::kCallId);
+    record.type = type;
+    record.failed = field<std::uint32_t>(layout::kCallResult) != 0;
   }
 
   void add_overhead() {
@@ -174,9 +181,12 @@ class Decoder {
     }
   }
 
+  static constexpr int kRecentNameBits = 8;
+
   std::uint32_t version_;
   const std::uint8_t* bytes_ = nullptr;
   std::unordered_map<const char*, std::uint32_t> names_;
+  std::array<std::pair<const char*, std::uint32_t>, 1U << kRecentNameBits> recent_names_{};
   Batch batch_;
 };
 

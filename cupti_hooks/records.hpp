@@ -15,7 +15,8 @@ struct CuptiApi;
 
 /// What we keep of an activity record. Times and ids are still as CUPTI gave them.
 struct Record {
-  enum class Type : std::uint8_t { operation, runtime_call, driver_call, overhead };
+  /// In the order in which those of one launch are translated.
+  enum class Type : std::uint8_t { runtime_call, driver_call, operation, overhead };
 
   std::uint64_t start = 0;
   std::uint64_t end = 0;

@@ -29,10 +29,36 @@ class Timebase {
 
   /// Empty if no offset puts the record between the recording's start and its own delivery.
   [[nodiscard]] std::optional<Interval> map(std::uint64_t start, std::uint64_t end,
-                                            Nanos delivered_ns) const;
+                                            Nanos delivered_ns) const {
+    // One at a time, since the clock may have jumped between them.
+    const Nanos start_ns = place(start, delivered_ns);
+    const Nanos end_ns = place(end, delivered_ns);
+    if (start_ns != kDawn && start_ns <= end_ns) {
+      return Interval{start_ns, end_ns};
+    }
+    return std::nullopt;
+  }
 
  private:
-  [[nodiscard]] std::optional<Nanos> place(std::uint64_t timestamp, Nanos delivered_ns) const;
+  /// Device times are interpolated onto the host's clock, so they may be a little off.
+  static constexpr Nanos kTolerance = 50 * kMillisecond;
+  static constexpr std::uint64_t kLargestTimestamp = std::uint64_t{1} << 62;
+
+  /// kDawn if it has no place.
+  [[nodiscard]] Nanos place(std::uint64_t timestamp, Nanos delivered_ns) const {
+    if (timestamp == 0 || timestamp > kLargestTimestamp) {
+      return kDawn;
+    }
+    const auto fits = [&](Nanos time_ns) {
+      return time_ns >= start_ns_ - kSecond && time_ns <= delivered_ns + kTolerance;
+    };
+    const Nanos time_ns = static_cast<Nanos>(timestamp) - offset_ns_;
+    if (fits(time_ns) && time_ns >= jumped_after_ns_) {
+      return time_ns;
+    }
+    const Nanos earlier_ns = static_cast<Nanos>(timestamp) - earlier_offset_ns_;
+    return fits(earlier_ns) ? earlier_ns : kDawn;
+  }
 
   Nanos start_ns_;
   Nanos observed_ns_;

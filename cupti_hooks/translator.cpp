@@ -32,7 +32,7 @@ std::string demangle(const std::string& name) {
 /// The records' places, by correlation id, with a runtime call before what it encloses. Everything
 /// downstream is quickest in that order, and a radix sort gives it cheapest.
 std::vector<std::uint32_t> order_of(const std::vector<Record>& records) {
-  constexpr int kDigitBits = 9;
+  constexpr int kDigitBits = 10;
   constexpr std::uint32_t kDigits = 1U << kDigitBits;
   std::uint32_t lowest = UINT32_MAX;
   for (const Record& record : records) {
@@ -42,7 +42,7 @@ std::vector<std::uint32_t> order_of(const std::vector<Record>& records) {
   std::uint32_t all_bits = 0;
   for (std::size_t i = 0; i < records.size(); ++i) {
     const std::uint32_t rank = std::max(records[i].correlation, lowest) - lowest;
-    keys[i] = rank << 1U | (records[i].type == Record::Type::runtime_call ? 0 : 1);
+    keys[i] = rank << 2U | static_cast<std::uint32_t>(records[i].type);
     all_bits |= keys[i];
   }
   std::vector<std::uint32_t> places(records.size());
@@ -210,7 +210,7 @@ Translator::Name Translator::name_of(const std::string& mangled, NameTable& name
   return names_[mangled] = {names.intern(readable), kind};
 }
 
-void Translator::add_operation(const Record& record, Event event, bool is_timed, Nanos arrived_ns,
+void Translator::add_operation(const Record& record, Event& event, bool is_timed, Nanos arrived_ns,
                                EventSink& sink) {
   event.id = ids_.widen(record.correlation);
   event.detail = event.kind == EventKind::collective ? 0 : record.bytes;
@@ -224,7 +224,7 @@ void Translator::add_operation(const Record& record, Event event, bool is_timed,
   sink.add(event);
 }
 
-void Translator::add_call(const Record& record, const Call& call, Event event, EventSink& sink) {
+void Translator::add_call(const Record& record, const Call& call, Event& event, EventSink& sink) {
   event.id = ids_.widen(record.correlation);
   event.kind = call.kind;
   saw_graph_launch_ |= call.kind == EventKind::call_graph_launch;

@@ -68,9 +68,9 @@ class Translator {
 
   KnownCall* find_call(const Record& record);
   Name name_of(const std::string& mangled, NameTable& names);
-  void add_operation(const Record& record, Event event, bool is_timed, Nanos arrived_ns,
+  void add_operation(const Record& record, Event& event, bool is_timed, Nanos arrived_ns,
                      EventSink& sink);
-  void add_call(const Record& record, const Call& call, Event event, EventSink& sink);
+  void add_call(const Record& record, const Call& call, Event& event, EventSink& sink);
   void add_loss(Nanos from_ns, Nanos now_ns, EventSink& sink);
 
   Calls runtime_calls_;

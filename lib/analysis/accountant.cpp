@@ -10,6 +10,7 @@ namespace {
 
 /// Changes of state. Past this many, the host's history is cut back to what gaps still need.
 constexpr std::size_t kHostHistory = 1U << 16U;
+constexpr std::size_t kEventsBetweenExpiries = 256;
 constexpr std::size_t kMostLossesForNewDevices = 64;
 constexpr std::uint64_t kMostSteps = std::uint64_t{1} << 40U;
 
@@ -49,17 +50,21 @@ void Accountant::take(const Item& item, const Recording& recording) {
     }
     replayer_.take_host_event(event, host_, host_tally_);
     cutter_.take_host_event(event, leading_fetch);
+    if (++host_events_ % kEventsBetweenExpiries == 0) {
+      expire_host_history(item.at_ns);
+    }
     bound_host_history(item.at_ns);
   }
 }
 
 Accountant::Device& Accountant::device_of(int number) {
-  const auto [entry, is_new] = devices_.try_emplace(number);
-  if (is_new) {
-    entry->second.sweep = DeviceSweep(new_device_origin_ns_);
-    entry->second.losses = new_device_losses_;
+  Device& device = devices_[number];
+  if (device.is_new) {
+    device.is_new = false;
+    device.sweep = DeviceSweep(new_device_origin_ns_);
+    device.losses = new_device_losses_;
   }
-  return entry->second;
+  return device;
 }
 
 void Accountant::take_loss(const Event& loss) {
@@ -114,26 +119,33 @@ void Accountant::take_operation(const Item& item, const Recording& recording) {
   if (timed) {
     const bool first_input = is_input_copy(event.kind) && !share.has_input;
     share.has_input |= first_input;
-    queue_.push({event, item.launch, host_.just_queued_wait(item.launch.thread), first_input});
+    queue_.push(item, host_.just_queued_wait(item.launch.thread), first_input);
     ++device.queued;
 
-    const WorkProfile profile = profiler_.profile(event, recording);
+    const WorkProfile& profile = profiler_.profile(event, recording);
     if (has_host_evidence(host_tally_)) {
       share.tally += std::exchange(host_tally_, {});
     }
     count_operation(item, profile, share.tally);
     replayer_.take_operation(item, profile, host_, share.tally);
-    if (const auto readings = readings_.extract(event.device)) {
-      share.tally += readings.mapped();
+    if (const auto readings = readings_.find(event.device); readings != readings_.end()) {
+      share.tally += readings->second;
+      readings_.erase(readings);
     }
   }
 }
 
 void Accountant::pass(Nanos time_ns, const NameTable& names, TimelineKeeper* keeper) {
   cutter_.pass(time_ns);
+  bool has_news = time_ns > passed_ns_;
   for (; !queue_.empty() && queue_.top().event.start_ns < time_ns; queue_.pop()) {
     begin(queue_.top(), names, keeper);
+    has_news = true;
   }
+  if (!has_news) {
+    return;
+  }
+  passed_ns_ = time_ns;
   for (auto& [number, device] : devices_) {
     device.sweep.run_until(time_ns, stretches_);
     book_stretches(number, device, keeper);
@@ -169,16 +181,14 @@ void Accountant::begin(const QueuedOperation& operation, const NameTable& names,
   const Nanos idle_since_ns = device.sweep.position_ns().value_or(event.start_ns);
   if (idle_since_ns < event.start_ns) {
     Idle idle{idle_since_ns, event.start_ns, device.sweep.ended_with_copy_to_host()};
-    for (const auto& [number, other] : devices_) {
-      if (number != event.device) {
-        idle.other_devices_busy_until_ns =
-            std::max(idle.other_devices_busy_until_ns, other.sweep.busy_until_ns());
-      }
+    if (operation.follows_stream_wait) {
+      idle.other_devices_busy_until_ns = busy_until_ns_except(event.device);
     }
     idle_causes_.explain(idle, operation, host_, stretches_);
-    for (Stretch& stretch : stretches_) {
-      stretch.reason =
-          for_save && stretch.reason == Reason::staging ? Reason::save : stretch.reason;
+    if (for_save) {
+      for (Stretch& stretch : stretches_) {
+        stretch.reason = stretch.reason == Reason::staging ? Reason::save : stretch.reason;
+      }
     }
   }
   book_stretches(event.device, device, keeper);
@@ -188,47 +198,74 @@ void Accountant::begin(const QueuedOperation& operation, const NameTable& names,
   }
 }
 
+Nanos Accountant::busy_until_ns_except(int device) const {
+  Nanos until_ns = kDawn;
+  for (const auto& [number, other] : devices_) {
+    until_ns = std::max(until_ns, number != device ? other.sweep.busy_until_ns() : kDawn);
+  }
+  return until_ns;
+}
+
 void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keeper) {
-  for (const Stretch& whole : stretches_) {
-    // Cut at the edges of windows and of losses.
-    for (Stretch part = whole; part.start_ns < whole.end_ns; part.start_ns = part.end_ns) {
-      while (!device.losses.empty() && device.losses.front().end_ns <= part.start_ns) {
-        device.losses.pop_front();
-      }
-      while (device.windows.size() > 1 && device.windows.front().end_ns <= part.start_ns) {
-        device.windows.pop_front();
-      }
-      part.end_ns = device.windows.size() > 1
-                        ? std::min(whole.end_ns, device.windows.front().end_ns)
-                        : whole.end_ns;
-      if (part.start_ns < device.windows.front().not_before_ns) {
-        part.end_ns = std::min(part.end_ns, device.windows.front().not_before_ns);
-        continue;
-      }
-      if (!device.losses.empty()) {
-        const Interval& loss = device.losses.front();
-        part.end_ns =
-            std::min(part.end_ns, loss.start_ns > part.start_ns ? loss.start_ns : loss.end_ns);
-      }
-      book(number, device, part, keeper);
+  for (const Stretch& stretch : stretches_) {
+    const Window& window = device.windows.front();
+    if (device.losses.empty() && stretch.start_ns >= window.not_before_ns &&
+        stretch.start_ns < stretch.end_ns &&
+        (device.windows.size() == 1 || stretch.end_ns <= window.end_ns)) {
+      book(number, device, stretch, keeper);
+    } else {
+      book_in_parts(number, device, stretch, keeper);
     }
   }
   stretches_.clear();
 }
 
-void Accountant::book(int number, Device& device, Stretch stretch, TimelineKeeper* keeper) {
-  Piece& piece = cutter_.piece(device.windows.front().piece);
-  Share& share = piece.share_of(number);
-  if (!device.losses.empty() && device.losses.front().start_ns <= stretch.start_ns) {
-    share.complete = false;
-    const bool was_idle = stretch.start_ns >= device.sweep.busy_until_ns();
-    stretch = was_idle ? Stretch{stretch.start_ns, stretch.end_ns, Reason::lost_records} : stretch;
+/// Cuts it at the edges of windows and of losses.
+void Accountant::book_in_parts(int number, Device& device, const Stretch& whole,
+                               TimelineKeeper* keeper) {
+  for (Stretch part = whole; part.start_ns < whole.end_ns; part.start_ns = part.end_ns) {
+    while (!device.losses.empty() && device.losses.front().end_ns <= part.start_ns) {
+      device.losses.pop_front();
+    }
+    while (device.windows.size() > 1 && device.windows.front().end_ns <= part.start_ns) {
+      device.windows.pop_front();
+    }
+    const Window& window = device.windows.front();
+    part.end_ns = device.windows.size() > 1 ? std::min(whole.end_ns, window.end_ns) : whole.end_ns;
+    if (part.start_ns < window.not_before_ns) {
+      part.end_ns = std::min(part.end_ns, window.not_before_ns);
+      continue;
+    }
+    bool is_unknown = false;
+    if (!device.losses.empty()) {
+      const Interval& loss = device.losses.front();
+      const bool in_loss = loss.start_ns <= part.start_ns;
+      part.end_ns = std::min(part.end_ns, in_loss ? loss.end_ns : loss.start_ns);
+      cutter_.piece(window.piece).share_of(number).complete &= !in_loss;
+      is_unknown = in_loss && part.start_ns >= device.sweep.busy_until_ns();
+    }
+    book(number, device,
+         is_unknown ? Stretch{part.start_ns, part.end_ns, Reason::lost_records} : part, keeper);
   }
-  share.book(stretch);
+}
+
+void Accountant::book(int number, Device& device, const Stretch& stretch, TimelineKeeper* keeper) {
+  Piece& piece = cutter_.piece(device.windows.front().piece);
+  piece.share_of(number).book(stretch);
   device.collectives.book(stretch);
   if (keeper != nullptr && stretch.reason && !piece.untraced) {
     keeper->keep_gap(number, stretch);
   }
+}
+
+void Accountant::expire_host_history(Nanos now_ns) {
+  Nanos needed_from_ns =
+      std::min({now_ns, new_device_origin_ns_.value_or(now_ns),
+                replayer_.position_ns().value_or(now_ns), queue_.earliest_launch_ns()});
+  for (const auto& [number, device] : devices_) {
+    needed_from_ns = std::min(needed_from_ns, device.sweep.position_ns().value_or(now_ns));
+  }
+  host_.expire_before(needed_from_ns);
 }
 
 void Accountant::bound_host_history(Nanos now_ns) {
@@ -274,7 +311,7 @@ void Accountant::restart_at(Nanos time_ns) {
 
 std::optional<Piece> Accountant::take_finished_piece() {
   const std::int64_t oldest = cutter_.oldest_number();
-  if (oldest == cutter_.open_number()) {
+  if (!has_closed_piece()) {
     return std::nullopt;
   }
   for (const Share& share : cutter_.piece(oldest).shares) {

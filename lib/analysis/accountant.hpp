@@ -4,14 +4,15 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <queue>
 #include <vector>
 
 #include "analysis/device_sweep.hpp"
 #include "analysis/host_timeline.hpp"
 #include "analysis/idle_causes.hpp"
+#include "analysis/launch_queue.hpp"
 #include "analysis/piece_cutter.hpp"
 #include "analysis/ranks/collective_log.hpp"
+#include "analysis/recent_map.hpp"
 #include "analysis/replay.hpp"
 #include "analysis/timeline.hpp"
 #include "analysis/work_profile.hpp"
@@ -37,6 +38,10 @@ class Accountant {
   /// Whether a thread that leads the work has used a loader, unlike one that prefetches for it.
   [[nodiscard]] bool saw_leading_loader() const { return saw_leading_loader_; }
 
+  [[nodiscard]] bool has_closed_piece() const {
+    return cutter_.oldest_number() != cutter_.open_number();
+  }
+
   /// The oldest piece, once all of its time is booked.
   std::optional<Piece> take_finished_piece();
 
@@ -57,8 +62,9 @@ class Accountant {
   };
 
   struct Device {
+    bool is_new = true;
     DeviceSweep sweep;
-    std::deque<Window> windows;
+    SlidingVector<Window> windows;
     Nanos work_ends_ns = kDawn;
     std::int64_t queued = 0;
     std::deque<Interval> losses;
@@ -68,19 +74,16 @@ class Accountant {
     CollectiveLog collectives;
   };
 
-  struct StartsLater {
-    bool operator()(const QueuedOperation& a, const QueuedOperation& b) const {
-      return comes_before(b.event, a.event);
-    }
-  };
-
   Device& device_of(int number);
   void take_operation(const Item& item, const Recording& recording);
   void take_loss(const Event& loss);
   void resume(const Item& item);
   void begin(const QueuedOperation& operation, const NameTable& names, TimelineKeeper* keeper);
+  [[nodiscard]] Nanos busy_until_ns_except(int device) const;
   void book_stretches(int number, Device& device, TimelineKeeper* keeper);
-  void book(int number, Device& device, Stretch stretch, TimelineKeeper* keeper);
+  void book_in_parts(int number, Device& device, const Stretch& whole, TimelineKeeper* keeper);
+  void book(int number, Device& device, const Stretch& stretch, TimelineKeeper* keeper);
+  void expire_host_history(Nanos now_ns);
   void bound_host_history(Nanos now_ns);
 
   HostTimeline host_;
@@ -91,12 +94,14 @@ class Accountant {
   CollectiveNamer namer_;
   Tally host_tally_;  // What the host has done since the last operation. It goes with the next.
   std::map<int, Tally> readings_;  // Likewise, of each device's gauges.
-  std::map<int, Device> devices_;
-  std::priority_queue<QueuedOperation, std::vector<QueuedOperation>, StartsLater> queue_;
+  RecentMap<int, Device> devices_;
+  LaunchQueue queue_;
+  Nanos passed_ns_ = kDawn;
   std::optional<Nanos> new_device_origin_ns_;  // The latest explicit mark.
   Nanos resumed_ns_ = kDawn;
   std::deque<Interval> new_device_losses_;
   std::size_t host_history_limit_ = 0;
+  std::size_t host_events_ = 0;
   bool saw_leading_loader_ = false;
   std::vector<Stretch> stretches_;  // Scratch space.
 };

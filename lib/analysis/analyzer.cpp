@@ -80,15 +80,16 @@ class Analyzer::Stages {
   }
 
   void release(Nanos watermark_ns) {
-    sequencer_.release(watermark_ns, recording_.has_calls, items_);
-    for (const Item& item : items_) {
-      pass(item.at_ns);
-      note(item.event);
-      state_.accountant.take(item, recording_);
-      if (keeper_) {
-        keeper_->keep(item);
+    sequencer_.release(watermark_ns, recording_.has_calls, [&](std::span<const Item> items) {
+      for (const Item& item : items) {
+        pass(item.at_ns);
+        note(item.event);
+        state_.accountant.take(item, recording_);
+        if (keeper_) {
+          keeper_->keep(item);
+        }
       }
-    }
+    });
     pass(sequencer_.frontier_ns());
   }
 
@@ -183,7 +184,9 @@ class Analyzer::Stages {
 
   void pass(Nanos time_ns) {
     state_.accountant.pass(time_ns, recording_.names, keeper_.get());
-    find_steps();
+    if (state_.accountant.has_closed_piece()) {
+      find_steps();
+    }
   }
 
   void find_steps() {
@@ -299,7 +302,6 @@ class Analyzer::Stages {
   std::int64_t late_before_copy_ = 0;
   State state_;
   std::map<int, StepSeries> series_;
-  std::vector<Item> items_;       // Scratch space.
   std::vector<FoundStep> found_;  // Scratch space.
 };
 

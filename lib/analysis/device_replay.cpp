@@ -24,6 +24,10 @@ constexpr Nanos kSuspiciousDelay = 20 * kMicrosecond;
 
 constexpr Nanos kTensorCoreSpeedup = 4;
 
+Moment later_of(const Moment& a, const Moment& b) {
+  return {std::max(a.real_ns, b.real_ns), latest(a.replayed, b.replayed)};
+}
+
 PerFix durations_of(const Event& event, const WorkProfile& profile) {
   const Nanos real_ns = event.end_ns - event.start_ns;
   PerFix durations(real_ns);
@@ -42,17 +46,16 @@ PerFix durations_of(const Event& event, const WorkProfile& profile) {
   }
   durations[Fix::tensor_cores] /= profile.plain_matmul ? kTensorCoreSpeedup : 1;
   if (profile.fill) {
-    durations[Fix::full_kernels] = std::llround(static_cast<double>(real_ns) * *profile.fill);
+    durations[Fix::full_kernels] = part_of(real_ns, *profile.fill);
   }
   return durations;
 }
 
-struct Delays {
-  PerFix latency;  ///< From the start of the launch call.
-  PerFix spacing;  ///< From the end of what the operation follows.
-};
-
-Delays delays_of(const Item& item, Nanos free_ns) {
+/// Under each fix, the operation starts a latency after its launch call began, or a spacing after
+/// what it follows is `free`, whichever is later.
+void start_after(const Item& item, const Moment& free, bool is_first, const PerFix& launched,
+                 PerFix& started) {
+  const Nanos free_ns = free.real_ns;
   const Event& event = item.event;
   const Launch& launch = item.launch;
   const Nanos since_call_ns = event.start_ns - launch.start_ns;
@@ -64,10 +67,17 @@ Delays delays_of(const Item& item, Nanos free_ns) {
   const Nanos spacing_ns =
       host_was_last || !explained ? std::min(since_free_ns, kUsualSpacing) : since_free_ns;
 
-  Delays delays{PerFix(latency_ns), PerFix(spacing_ns)};
+  const auto start_with = [&](std::size_t fix, Nanos own_latency_ns, Nanos own_spacing_ns) {
+    // What the first operation waited for is not in the recording, and starts the clock.
+    started.ns[fix] = std::max(launched.ns[fix] + (is_first ? since_call_ns : own_latency_ns),
+                               free.replayed.ns[fix] + (free_ns == kDawn ? 0 : own_spacing_ns));
+  };
+  for (std::size_t fix = 0; fix < kFixes; ++fix) {
+    start_with(fix, latency_ns, spacing_ns);
+  }
   const auto shorten_with = [&](Fix fix, Nanos most_latency_ns, Nanos most_spacing_ns) {
-    delays.latency[fix] = std::min(latency_ns, most_latency_ns);
-    delays.spacing[fix] = std::min(spacing_ns, most_spacing_ns);
+    start_with(static_cast<std::size_t>(fix), std::min(latency_ns, most_latency_ns),
+               std::min(spacing_ns, most_spacing_ns));
   };
   shorten_with(Fix::everything, 0, 0);
   if (is_input_copy(event.kind)) {
@@ -77,7 +87,6 @@ Delays delays_of(const Item& item, Nanos free_ns) {
     const bool loads_module = launch.end_ns - launch.start_ns > kShortestModuleLoad;
     shorten_with(loads_module ? Fix::compile : Fix::dispatch, kUsualLatency, kUsualSpacing / 2);
   }
-  return delays;
 }
 
 }  // namespace
@@ -87,80 +96,96 @@ Moment DeviceReplay::finished_by(Nanos time_ns) const {
   for (const auto& [stream, ends] : stream_ends_) {
     const auto later = std::ranges::upper_bound(ends, time_ns, {}, &Moment::real_ns);
     if (later != ends.begin()) {
-      const Moment& end = *std::prev(later);
-      last = {std::max(last.real_ns, end.real_ns), latest(last.replayed, end.replayed)};
+      last = later_of(last, *std::prev(later));
     }
   }
   return last;
 }
 
-PerFix DeviceReplay::admit(Device& device, const Item& item, const PerFix& launched) {
+/// Gives the operation the place in the launch queue of the oldest one there.
+Moment& DeviceReplay::admit(Device& device, const Item& item, PerFix& launched) {
   if (device.recent_starts.size() < kQueueDepth) {
-    return launched;
+    return device.recent_starts.emplace_back();
   }
-  const Moment& oldest = device.recent_starts.front();
-  device.recent_starts.pop_front();
-  return oldest.real_ns <= item.launch.end_ns ? latest(launched, oldest.replayed) : launched;
+  Moment& oldest = device.recent_starts[device.oldest_start++ % kQueueDepth];
+  if (oldest.real_ns <= item.launch.end_ns) {
+    for (std::size_t fix = 0; fix < kFixes; ++fix) {
+      launched.ns[fix] = std::max(launched.ns[fix], oldest.replayed.ns[fix]);
+    }
+  }
+  return oldest;
 }
 
-DeviceReplay::Outcome DeviceReplay::run(const Item& item, const WorkProfile& profile,
-                                        const PerFix& launched, bool waits) {
-  const Event& event = item.event;
+/// Never empty.
+SlidingVector<Moment>& DeviceReplay::ends_of_stream(const Item& item) {
   if (stream_ends_.size() > kMostStreams) {
     // The streams that are done are as good as one.
     const Moment done = finished_by(item.at_ns);
-    std::erase_if(stream_ends_,
-                  [&](const auto& stream) { return stream.second.back().real_ns <= item.at_ns; });
+    stream_ends_.erase_if(
+        [&](const auto& stream) { return stream.second.back().real_ns <= item.at_ns; });
     stream_ends_[{-1, 0}].clear();
     stream_ends_[{-1, 0}].push_back(done);
   }
-  Device& device = devices_[event.device];
-  SlidingVector<Moment>& ends = stream_ends_[{event.device, event.track}];
+  SlidingVector<Moment>& ends = stream_ends_[{item.event.device, item.event.track}];
   while (ends.size() > kMostEndsPerStream || (ends.size() > 1 && ends[1].real_ns <= item.at_ns)) {
     ends.pop_front();
   }
-  const Moment stream_end = ends.empty() ? Moment() : ends.back();
+  if (ends.empty()) {
+    ends.emplace_back();
+  }
+  return ends;
+}
+
+void DeviceReplay::find_start(const Item& item, const Moment& stream_end, bool waits, bool is_first,
+                              const PerFix& launched, PerFix& started) const {
+  const Nanos start_ns = item.event.start_ns;
+  if (item.launch.basis < Launch::Basis::estimated) {
+    started = PerFix(start_ns);
+  } else if (waits ||
+             start_ns > std::max(stream_end.real_ns, item.launch.end_ns) + kSuspiciousDelay) {
+    start_after(item, later_of(stream_end, finished_by(start_ns)), is_first, launched, started);
+  } else {
+    start_after(item, stream_end, is_first, launched, started);
+  }
+}
+
+DeviceReplay::Outcome DeviceReplay::run(const Item& item, const WorkProfile& profile, bool waits,
+                                        PerFix& launched, PerFix& length) {
+  const Event& event = item.event;
+  SlidingVector<Moment>& ends = ends_of_stream(item);
+  Device& device = devices_[event.device];
   // A graph takes one place in the launch queue, however many nodes it has.
-  const bool in_graph = item.launch.kind == EventKind::call_graph_launch;
-
-  Outcome outcome{.launched = in_graph ? launched : admit(device, item, launched),
-                  .started = PerFix(event.start_ns),
-                  .queued = stream_end.real_ns > item.launch.end_ns};
-  if (item.launch.basis >= Launch::Basis::estimated) {
-    Moment free = stream_end;
-    if (waits || event.start_ns > std::max(free.real_ns, item.launch.end_ns) + kSuspiciousDelay) {
-      const Moment awaited = finished_by(event.start_ns);
-      free = {std::max(free.real_ns, awaited.real_ns), latest(free.replayed, awaited.replayed)};
-    }
-    const Delays delays = delays_of(item, free.real_ns);
-    // What the first operation waited for is not in the recording, and starts the clock.
-    const bool is_first = device.end.real_ns == kDawn && !origin_;
-    outcome.started = outcome.launched +
-                      (is_first ? PerFix(event.start_ns - item.launch.start_ns) : delays.latency);
-    if (free.real_ns != kDawn) {
-      outcome.started = latest(outcome.started, free.replayed + delays.spacing);
-    }
+  Moment& start = item.launch.kind == EventKind::call_graph_launch ? node_start_
+                                                                   : admit(device, item, launched);
+  const bool is_first = device.end.real_ns == kDawn;
+  start.real_ns = event.start_ns;
+  find_start(item, ends.back(), waits, is_first && !origin_, launched, start.replayed);
+  if (is_first) {
+    device.end.replayed = origin_.value_or(start.replayed);
   }
 
-  const PerFix ended = outcome.started + durations_of(event, profile);
-  ends.push_back({std::max(event.end_ns, stream_end.real_ns), latest(ended, stream_end.replayed)});
-  if (!in_graph) {
-    device.recent_starts.push_back({event.start_ns, outcome.started});
+  const PerFix durations = durations_of(event, profile);
+  Moment& end = ends.emplace_back(device.end);
+  const Moment& stream_end = ends[ends.size() - 2];
+  end.real_ns = std::max(event.end_ns, stream_end.real_ns);
+  for (std::size_t fix = 0; fix < kFixes; ++fix) {
+    const Nanos ended_ns = start.replayed.ns[fix] + durations.ns[fix];
+    const Nanos was_ns = device.end.replayed.ns[fix];
+    const Nanos device_end_ns = std::max(was_ns, ended_ns);
+    end.replayed.ns[fix] = std::max(ended_ns, stream_end.replayed.ns[fix]);
+    device.end.replayed.ns[fix] = device_end_ns;
+    length.ns[fix] += device_end_ns - was_ns;
   }
-  if (device.end.real_ns == kDawn) {
-    device.end.replayed = origin_.value_or(outcome.started);
-  }
-  const PerFix device_end = latest(device.end.replayed, ended);
-  outcome.growth = device_end - device.end.replayed;
-  device.end = {std::max(device.end.real_ns, event.end_ns), device_end};
+  device.end.real_ns = std::max(device.end.real_ns, event.end_ns);
   all_end_ns_ = std::max(all_end_ns_, event.end_ns);
-  return outcome;
+  return {start.replayed, stream_end.real_ns > item.launch.end_ns};
 }
 
 void DeviceReplay::restart_at(Nanos time_ns) {
   for (auto& [number, device] : devices_) {
     device.end.replayed = PerFix(std::max(device.end.real_ns, time_ns));
     device.recent_starts.clear();
+    device.oldest_start = 0;
   }
   for (auto& [stream, ends] : stream_ends_) {
     for (Moment& end : ends) {

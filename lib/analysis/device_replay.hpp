@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "analysis/fixes.hpp"
+#include "analysis/recent_map.hpp"
 #include "analysis/sequencer.hpp"
 #include "analysis/sliding_vector.hpp"
 #include "analysis/work_profile.hpp"
@@ -24,14 +25,14 @@ struct Moment {
 class DeviceReplay {
  public:
   struct Outcome {
-    PerFix launched;  ///< Later than asked, if the launch queue was full.
-    PerFix started;
-    PerFix growth;        ///< How much later the device's work now ends.
-    bool queued = false;  ///< It really had to wait for its stream.
+    const PerFix& started;  ///< Valid until the next run().
+    bool queued;            ///< It really had to wait for its stream.
   };
 
-  /// Takes operations in launch order. `launched` is when the launch call begins under each fix.
-  Outcome run(const Item& item, const WorkProfile& profile, const PerFix& launched, bool waits);
+  /// Takes operations in launch order. `launched` is when the launch call begins under each fix,
+  /// and is put off if the launch queue was full. `length` grows as the device's timeline does.
+  Outcome run(const Item& item, const WorkProfile& profile, bool waits, PerFix& launched,
+              PerFix& length);
 
   /// The end of the work that had really finished by `time_ns`.
   [[nodiscard]] Moment finished_by(Nanos time_ns) const;
@@ -46,13 +47,18 @@ class DeviceReplay {
  private:
   struct Device {
     Moment end;
-    SlidingVector<Moment> recent_starts;
+    std::vector<Moment> recent_starts;  // A ring, once it is as long as the launch queue.
+    std::size_t oldest_start = 0;
   };
 
-  static PerFix admit(Device& device, const Item& item, const PerFix& launched);
+  static Moment& admit(Device& device, const Item& item, PerFix& launched);
+  SlidingVector<Moment>& ends_of_stream(const Item& item);
+  void find_start(const Item& item, const Moment& stream_end, bool waits, bool is_first,
+                  const PerFix& launched, PerFix& started) const;
 
-  std::map<int, Device> devices_;
-  std::map<std::pair<int, std::uint32_t>, SlidingVector<Moment>> stream_ends_;
+  RecentMap<int, Device> devices_;
+  RecentMap<std::pair<int, std::uint32_t>, SlidingVector<Moment>> stream_ends_;
+  Moment node_start_;  // Of the latest operation in a graph.
   std::optional<PerFix> origin_;
   Nanos all_end_ns_ = kDawn;
 };

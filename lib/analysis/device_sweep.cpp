@@ -36,17 +36,17 @@ void DeviceSweep::skip_to(Nanos origin_ns) {
   position_ns_ = std::max(position_ns_.value_or(kDawn), origin_ns);
 }
 
-void DeviceSweep::run_until(Nanos time_ns, std::vector<Stretch>& out) {
-  if (!position_ns_) {
-    return;
-  }
-  for (std::size_t occupant = 0; occupant < kOccupants.size(); ++occupant) {
+void DeviceSweep::run_busy_until(Nanos time_ns, std::vector<Stretch>& out) {
+  Nanos from_ns = position_ns_.value_or(time_ns);
+  for (std::size_t occupant = 0; from_ns < time_ns; ++occupant) {
     const Nanos end_ns = std::min(busy_until_ns_[occupant], time_ns);
-    if (end_ns > *position_ns_) {
-      out.push_back({*position_ns_, end_ns, kOccupants[occupant], locations_[occupant]});
-      position_ns_ = end_ns;
+    if (end_ns > from_ns) {
+      copy_fields({from_ns, end_ns, kOccupants[occupant], locations_[occupant]},
+                  out.emplace_back());
+      from_ns = end_ns;
     }
   }
+  position_ns_ = time_ns;
 }
 
 void DeviceSweep::begin(const Event& operation, bool for_save, NameId location) {
@@ -55,10 +55,7 @@ void DeviceSweep::begin(const Event& operation, bool for_save, NameId location) 
   skip_to(operation.start_ns);
   Nanos& until_ns = busy_until_ns_[occupant];
   until_ns = std::max(until_ns, operation.end_ns);
-}
-
-Nanos DeviceSweep::busy_until_ns() const {
-  return std::ranges::max(busy_until_ns_);
+  all_busy_until_ns_ = std::max(all_busy_until_ns_, until_ns);
 }
 
 bool DeviceSweep::ended_with_copy_to_host() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <vector>
@@ -18,18 +19,26 @@ class DeviceSweep {
   void skip_to(Nanos origin_ns);
 
   /// Appends the busy time up to `time_ns`, stopping early if the device falls idle.
-  void run_until(Nanos time_ns, std::vector<Stretch>& out);
+  void run_until(Nanos time_ns, std::vector<Stretch>& out) {
+    const Nanos until_ns = std::min(time_ns, all_busy_until_ns_);
+    if (position_ns_ && *position_ns_ < until_ns) {
+      run_busy_until(until_ns, out);
+    }
+  }
 
   /// Begins an operation. The idle time before it, if any, is the caller's to account for.
   void begin(const Event& operation, bool for_save, NameId location);
 
   /// How far time has been accounted for. Empty until the clock starts.
   [[nodiscard]] std::optional<Nanos> position_ns() const { return position_ns_; }
-  [[nodiscard]] Nanos busy_until_ns() const;
+  [[nodiscard]] Nanos busy_until_ns() const { return all_busy_until_ns_; }
   [[nodiscard]] bool ended_with_copy_to_host() const;
 
  private:
+  void run_busy_until(Nanos time_ns, std::vector<Stretch>& out);
+
   std::optional<Nanos> position_ns_;
+  Nanos all_busy_until_ns_ = kDawn;
   std::array<Nanos, 7> busy_until_ns_{};  // For each kind of occupant, by precedence.
   std::array<NameId, 7> locations_{};     // Of the latest of each kind to begin.
 };

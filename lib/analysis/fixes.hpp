@@ -84,6 +84,14 @@ inline PerFix operator+(const PerFix& a, const PerFix& b) {
   return a.with(b, [](Nanos x, Nanos y) { return x + y; });
 }
 
+inline PerFix operator+(const PerFix& a, Nanos more_ns) {
+  return a.with(a, [&](Nanos x, Nanos /*same*/) { return x + more_ns; });
+}
+
+inline PerFix operator-(const PerFix& a, Nanos less_ns) {
+  return a.with(a, [&](Nanos x, Nanos /*same*/) { return x - less_ns; });
+}
+
 inline PerFix operator-(const PerFix& a, const PerFix& b) {
   return a.with(b, [](Nanos x, Nanos y) { return x - y; });
 }

@@ -1,6 +1,7 @@
 #include "analysis/host_timeline.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace whyidle {
 namespace {
@@ -98,6 +99,7 @@ void HostTimeline::add(const Event& event) {
   if (event.kind == EventKind::span_end) {
     for (Event& span : thread.open) {
       span.end_ns = span.end_ns == kNever && span.id == event.id ? event.start_ns : span.end_ns;
+      thread.next_end_ns = std::min(thread.next_end_ns, span.end_ns);
     }
     return;
   }
@@ -106,6 +108,7 @@ void HostTimeline::add(const Event& event) {
     thread.open.erase(thread.open.begin());
   }
   thread.open.push_back(event);
+  thread.next_end_ns = std::min(thread.next_end_ns, event.end_ns);
   record_state(thread, event.start_ns);
 }
 
@@ -138,17 +141,56 @@ void HostTimeline::record_state(Thread& thread, Nanos at_ns) {
     change.quiet_since_ns = state.reason || last.state.reason ? change.at_ns : last.quiet_since_ns;
   }
   ++size_;
+  while (thread.changes.size() > 2 && thread.changes[1].at_ns <= expired_ns_) {
+    thread.changes.pop_front();
+  }
 }
 
-void HostTimeline::close_until(Thread& thread, Nanos time_ns) {
-  while (!thread.open.empty()) {
-    const Nanos end_ns = std::ranges::min_element(thread.open, {}, &Event::end_ns)->end_ns;
-    if (end_ns > time_ns) {
-      return;
-    }
-    std::erase_if(thread.open, [&](const Event& span) { return span.end_ns == end_ns; });
-    record_state(thread, end_ns);
+void HostTimeline::close_next(Thread& thread) {
+  const Nanos end_ns = std::exchange(thread.next_end_ns, kNever);
+  std::erase_if(thread.open, [&](const Event& span) {
+    thread.next_end_ns = std::min(thread.next_end_ns, span.end_ns == end_ns ? kNever : span.end_ns);
+    return span.end_ns == end_ns;
+  });
+  record_state(thread, end_ns);
+}
+
+inline void HostTimeline::close_until(Thread& thread, Nanos time_ns) {
+  while (thread.next_end_ns <= time_ns && !thread.open.empty()) {
+    close_next(thread);
   }
+}
+
+/// Null unless one of the thread's latest states lasted for all of that time.
+inline const HostTimeline::Change* HostTimeline::only_change(Thread& thread, Nanos from_ns,
+                                                             Nanos to_ns) {
+  constexpr int kMostTries = 8;
+  close_until(thread, to_ns);
+  auto next = thread.changes.end();
+  for (int i = 0; i < kMostTries && next != thread.changes.begin(); ++i) {
+    if ((--next)->at_ns < to_ns) {
+      return next->at_ns <= from_ns ? &*next : nullptr;
+    }
+  }
+  return nullptr;
+}
+
+bool HostTimeline::was_quiet(ThreadId thread, Nanos from_ns, Nanos to_ns, Nanos earliest_ns) {
+  Thread& own = threads_[thread];
+  const Change* change = only_change(own, from_ns, to_ns);
+  if (change == nullptr || change->state.reason || change->quiet_since_ns < earliest_ns) {
+    return false;
+  }
+  Thread& driver = own.drives ? own : threads_[driver_.value_or(thread)];
+  if (&driver != &own && !change->state.in_operator) {
+    change = only_change(driver, from_ns, to_ns);
+  }
+  return change != nullptr && !change->state.reason;
+}
+
+bool HostTimeline::was_dispatching(ThreadId thread, Nanos from_ns, Nanos to_ns) {
+  const Change* change = only_change(threads_[thread], from_ns, to_ns);
+  return change != nullptr && change->state.reason == Reason::dispatch;
 }
 
 void HostTimeline::find_slice(const Thread& thread, Nanos at_ns, Nanos to_ns, HostSlice& slice) {
@@ -187,28 +229,31 @@ HostState HostTimeline::state_at(ThreadId thread, Nanos at_ns) {
 }
 
 bool HostTimeline::leads(ThreadId thread) const {
-  const auto found = threads_.find(thread);
-  return driver_.value_or(thread) == thread ||
-         (found != threads_.end() && found->second.launches_kernels);
+  if (driver_.value_or(thread) == thread) {
+    return true;
+  }
+  const Thread* found = threads_.find(thread);
+  return found != nullptr && found->launches_kernels;
 }
 
 bool HostTimeline::just_queued_wait(ThreadId thread) const {
-  const auto found = threads_.find(thread);
-  return found != threads_.end() && found->second.launches_that_may_wait > 0;
+  const Thread* found = threads_.find(thread);
+  return found != nullptr && found->launches_that_may_wait > 0;
 }
 
 void HostTimeline::forget_before(Nanos time_ns) {
-  for (auto entry = threads_.begin(); entry != threads_.end();) {
-    Thread& thread = entry->second;
+  for (auto& [id, thread] : threads_) {
     close_until(thread, time_ns);
     while (thread.changes.size() > 1 && thread.changes[1].at_ns <= time_ns) {
       thread.changes.pop_front();
     }
-    // DataParallel starts new threads in every step.
-    const bool gone = thread.open.empty() && !thread.drives && entry->first != driver_ &&
-                      (thread.changes.empty() || thread.changes.back().at_ns <= time_ns);
-    entry = gone ? threads_.erase(entry) : std::next(entry);
   }
+  // DataParallel starts new threads in every step.
+  threads_.erase_if([&](const auto& entry) {
+    const auto& [id, thread] = entry;
+    return thread.open.empty() && !thread.drives && id != driver_ &&
+           (thread.changes.empty() || thread.changes.back().at_ns <= time_ns);
+  });
   size_ = 0;
   for (const auto& [id, thread] : threads_) {
     size_ += thread.changes.size();

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <optional>
 #include <vector>
 
+#include "analysis/recent_map.hpp"
 #include "analysis/sliding_vector.hpp"
 #include "events/event.hpp"
 #include "whyidle/causes.hpp"
@@ -45,6 +45,13 @@ class HostTimeline {
   /// helper thread had no work in hand, the thread that drives the step speaks for it.
   void describe(ThreadId thread, Nanos from_ns, Nanos to_ns, std::vector<HostSlice>& out);
 
+  /// Whether `thread` only ran code of its own in that time, and had not begun to before
+  /// `earliest_ns`. It may say no where describe() would show that it did, but is much quicker.
+  bool was_quiet(ThreadId thread, Nanos from_ns, Nanos to_ns, Nanos earliest_ns);
+
+  /// Likewise, whether it was only in a plain CUDA call.
+  bool was_dispatching(ThreadId thread, Nanos from_ns, Nanos to_ns);
+
   /// What `thread` itself was doing at a time in the past.
   HostState state_at(ThreadId thread, Nanos at_ns);
 
@@ -57,7 +64,12 @@ class HostTimeline {
   /// Whether `thread` has made a stream wait for an event within its last few launches.
   [[nodiscard]] bool just_queued_wait(ThreadId thread) const;
 
+  /// Promises that nothing before `time_ns` will be asked about, so that its room can be reused.
+  void expire_before(Nanos time_ns) { expired_ns_ = time_ns; }
+
+  /// The changes of state since the time last given to forget_before().
   [[nodiscard]] std::size_t size() const { return size_; }
+  /// Also drops the threads that have done nothing since.
   void forget_before(Nanos time_ns);
 
  private:
@@ -68,7 +80,8 @@ class HostTimeline {
   };
 
   struct Thread {
-    std::vector<Event> open;  // Outermost first.
+    std::vector<Event> open;     // Outermost first.
+    Nanos next_end_ns = kNever;  // The earliest of theirs.
     SlidingVector<Change> changes;
     bool drives = false;
     bool launches_kernels = false;
@@ -77,13 +90,16 @@ class HostTimeline {
 
   void note_role(Thread& thread, const Event& event);
   void record_state(Thread& thread, Nanos at_ns);
+  void close_next(Thread& thread);
   void close_until(Thread& thread, Nanos time_ns);
+  const Change* only_change(Thread& thread, Nanos from_ns, Nanos to_ns);
   static void find_slice(const Thread& thread, Nanos at_ns, Nanos to_ns, HostSlice& slice);
 
-  std::map<ThreadId, Thread> threads_;
+  RecentMap<ThreadId, Thread> threads_;
   std::optional<ThreadId> driver_;
   ThreadId last_caller_ = 0;
   std::size_t size_ = 0;
+  Nanos expired_ns_ = kDawn;
 };
 
 }  // namespace whyidle

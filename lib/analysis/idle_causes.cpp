@@ -13,7 +13,7 @@ constexpr Nanos kLongestLaunchLatency = 100 * kMicrosecond;
 /// Shorter pauses between CUDA calls are the framework dispatching the next operator.
 constexpr Nanos kShortestSilence = kMillisecond;
 
-void append(std::vector<Stretch>& out, const Stretch& stretch) {
+[[gnu::always_inline]] inline void append(std::vector<Stretch>& out, const Stretch& stretch) {
   if (stretch.end_ns <= stretch.start_ns) {
     return;
   }
@@ -22,7 +22,7 @@ void append(std::vector<Stretch>& out, const Stretch& stretch) {
       out.back().maybe_loader == stretch.maybe_loader && out.back().scope == stretch.scope) {
     out.back().end_ns = stretch.end_ns;
   } else {
-    out.push_back(stretch);
+    copy_fields(stretch, out.emplace_back());
   }
 }
 
@@ -98,8 +98,16 @@ void IdleCauses::explain(const Idle& idle, const QueuedOperation& next, HostTime
   append(out, {returned_ns, idle.end_ns, after_call_reason(idle, returned_ns, next)});
 }
 
+bool IdleCauses::is_dispatch(const Idle& idle, ThreadId thread, HostTimeline& host) {
+  return host.was_quiet(thread, idle.start_ns, idle.end_ns, idle.end_ns - kShortestSilence);
+}
+
 void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_in_input,
                                    HostTimeline& host, std::vector<Stretch>& out) {
+  if (is_dispatch(idle, thread, host)) {
+    append(out, {idle.start_ns, idle.end_ns, Reason::dispatch});
+    return;
+  }
   slices_.clear();
   host.describe(thread, idle.start_ns, idle.end_ns, slices_);
 
@@ -139,6 +147,10 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
 
 void IdleCauses::explain_launch_call(Nanos from_ns, Nanos to_ns, ThreadId thread,
                                      HostTimeline& host, std::vector<Stretch>& out) {
+  if (host.was_dispatching(thread, from_ns, to_ns)) {
+    append(out, {from_ns, to_ns, Reason::launch_latency});
+    return;
+  }
   slices_.clear();
   host.describe(thread, from_ns, to_ns, slices_);
   for (const HostSlice& slice : slices_) {

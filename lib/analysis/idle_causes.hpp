@@ -39,6 +39,9 @@ class IdleCauses {
   void explain_late_host(const Idle& idle, ThreadId thread, bool ends_in_input, HostTimeline& host,
                          std::vector<Stretch>& out);
 
+  /// True only if that would give a single stretch of dispatch. Between most launches it is.
+  static bool is_dispatch(const Idle& idle, ThreadId thread, HostTimeline& host);
+
  private:
   void explain_launch_call(Nanos from_ns, Nanos to_ns, ThreadId thread, HostTimeline& host,
                            std::vector<Stretch>& out);

@@ -57,7 +57,7 @@ void Share::book(const Stretch& stretch) {
     // An operator at its very end does not name the whole silence.
     const NameId location = duration_ns > silence.gap_ns ? stretch.location : silence.location;
     silence = {Reason::host_code, location, silence.gap_ns + duration_ns, 1};
-  } else {
+  } else if (stretch.location != 0) {
     add_site(sites, {*stretch.reason, stretch.location, duration_ns, 1, stretch.scope});
   }
 }

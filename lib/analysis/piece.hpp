@@ -47,14 +47,19 @@ class Shares {
   [[nodiscard]] const Share* end() const { return list_ ? begin() + list_->size() : nullptr; }
 
   /// Adds one if there is none.
-  Share& of(int device);
+  Share& of(int device) {
+    const bool is_ready = list_.use_count() == 1 && list_->front().device == device;
+    return is_ready ? list_->front() : find_or_add(device);
+  }
 
   /// Squeezes them into about a third of the room. Only an unpacked() copy can then be iterated.
   void pack();
   [[nodiscard]] Shares unpacked() const;
 
  private:
-  std::shared_ptr<std::vector<Share>> list_;
+  Share& find_or_add(int device);
+
+  std::shared_ptr<std::vector<Share>> list_;  // Null or not empty.
   std::shared_ptr<const std::vector<std::uint8_t>> packed_;
 };
 

@@ -17,16 +17,21 @@ std::uint64_t hash_of(const Event& operation) {
 
 }  // namespace
 
+void PieceCutter::add_piece() {
+  pieces_.emplace_back();
+  ++open_number_;
+}
+
 Piece& PieceCutter::cut() {
   if (pieces_.back().operations > 0) {
-    pieces_.emplace_back();
+    add_piece();
   }
   pieces_.back().marked = mark_.has_value();
   pieces_.back().untraced = is_paused_;
   return pieces_.back();
 }
 
-void PieceCutter::pass(Nanos time_ns) {
+void PieceCutter::close_spans(Nanos time_ns) {
   while (!optimizers_.empty() && optimizers_.front().end_ns <= time_ns) {
     if (!mark_) {
       cut().cues.optimizer = optimizers_.front().detail;
@@ -85,16 +90,17 @@ void PieceCutter::take_host_event(const Event& event, bool on_leading_thread) {
 }
 
 void PieceCutter::take_operation(const Item& item) {
-  const Item& last = last_operation_;
-  if (!mark_ && (item.event.id != last.event.id || item.event.id == 0)) {
-    if (is_input_copy(item.event.kind) && !is_input_copy(last.event.kind)) {
+  const EventKind kind = item.event.kind;
+  if (!mark_ && (item.event.id != last_operation_.id || item.event.id == 0)) {
+    if (is_input_copy(kind) && !is_input_copy(last_operation_.kind)) {
       cut().cues.input_copy = true;
-    } else if (last.launch.kind == EventKind::call_graph_launch ||
-               last.event.kind == EventKind::copy_d2h) {
+    } else if (last_operation_.may_end_step) {
       cut();
     }
   }
-  last_operation_ = item;
+  last_operation_ = {
+      item.event.id, kind,
+      item.launch.kind == EventKind::call_graph_launch || kind == EventKind::copy_d2h};
 
   Piece& open = pieces_.back();
   const std::uint64_t hash = hash_of(item.event);
@@ -108,7 +114,7 @@ void PieceCutter::take_operation(const Item& item) {
 void PieceCutter::pause() {
   is_paused_ = true;
   cut();  // This one stays empty, and carries the cues that close the last step.
-  pieces_.emplace_back();
+  add_piece();
   cut();
 }
 
@@ -121,19 +127,12 @@ void PieceCutter::resume(std::int64_t steps_missed) {
 
 void PieceCutter::finish() {
   cut();
-  pieces_.emplace_back();
+  add_piece();
 }
 
 void PieceCutter::restart() {
   pieces_.assign(1, {.untraced = is_paused_});
-}
-
-std::int64_t PieceCutter::open_number() const {
-  return oldest_number_ + static_cast<std::int64_t>(pieces_.size()) - 1;
-}
-
-Piece& PieceCutter::piece(std::int64_t number) {
-  return pieces_[static_cast<std::size_t>(number - oldest_number_)];
+  open_number_ = oldest_number_;
 }
 
 Piece PieceCutter::take_oldest() {

@@ -36,7 +36,7 @@ void unblock(PerFix& ended, const PerFix& began, const Event& call,
 
 void Replayer::take_host_event(const Event& event, HostTimeline& host, Tally& tally) {
   if (event.kind == EventKind::step) {
-    devices_.set_origin(shift_ + PerFix(event.start_ns));
+    devices_.set_origin(shift_ + event.start_ns);
   }
   wait_queued_ |= event.kind == EventKind::call_stream_wait;
   if (!submits_work(event.kind) && event.kind != EventKind::call_sync &&
@@ -53,7 +53,12 @@ void Replayer::take_host_event(const Event& event, HostTimeline& host, Tally& ta
     return;
   }
   run_host_until(event.start_ns, event.track, event.kind == EventKind::call_copy, host, tally);
-  call_ = {event, shift_ + PerFix(event.start_ns), after_input_copy_};
+  call_.event = event;
+  call_.began = shift_ + event.start_ns;
+  call_.is_open = true;
+  call_.follows_input_copy = after_input_copy_;
+  call_.operation.reset();
+  call_.operation_queued = false;
 }
 
 void Replayer::take_operation(const Item& item, const WorkProfile& profile, HostTimeline& host,
@@ -61,22 +66,23 @@ void Replayer::take_operation(const Item& item, const WorkProfile& profile, Host
   if (item.launch.basis == Launch::Basis::estimated && !is_in_call(item.at_ns)) {
     run_host_until(item.at_ns, item.launch.thread, false, host, tally);
   }
-  Call* const call =
-      call_ && call_->event.id == item.event.id && item.event.id != 0 ? &*call_ : nullptr;
-  if (call != nullptr && is_input_copy(item.event.kind)) {
-    begin_upload(item, *call, tally);
+  const bool is_calls = call_.is_open && call_.event.id == item.event.id && item.event.id != 0;
+  if (is_calls && is_input_copy(item.event.kind)) {
+    begin_upload(item, call_, tally);
   } else {
     last_upload_.reset();
   }
-  const DeviceReplay::Outcome outcome = devices_.run(
-      item, profile, call != nullptr ? call->began : shift_ + PerFix(item.launch.start_ns),
-      std::exchange(wait_queued_, false));
-  tally.replayed = tally.replayed + outcome.growth;
-  if (call != nullptr && !call->operation) {
-    call->began = outcome.launched;
-    call->operation = item.event;
-    call->operation_started = outcome.started;
-    call->operation_queued = outcome.queued;
+  const bool waits = std::exchange(wait_queued_, false);
+  if (!is_calls || call_.operation) {
+    PerFix launched = is_calls ? call_.began : shift_ + item.launch.start_ns;
+    devices_.run(item, profile, waits, launched, tally.replayed);
+    return;
+  }
+  const auto [started, queued] = devices_.run(item, profile, waits, call_.began, tally.replayed);
+  call_.operation = item.event;
+  call_.operation_queued = queued;
+  if (is_transfer(item.event.kind)) {
+    call_.copy_started = started;
   }
 }
 
@@ -95,7 +101,7 @@ void Replayer::begin_upload(const Item& item, Call& call, Tally& tally) {
 }
 
 bool Replayer::is_in_call(Nanos time_ns) const {
-  return call_ && time_ns < call_->event.end_ns;
+  return call_.is_open && time_ns < call_.event.end_ns;
 }
 
 void Replayer::catch_up(Nanos time_ns, HostTimeline& host, Tally& tally) {
@@ -106,14 +112,17 @@ void Replayer::catch_up(Nanos time_ns, HostTimeline& host, Tally& tally) {
 
 void Replayer::run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input,
                               HostTimeline& host, Tally& tally) {
-  if (call_) {
-    finish_call(*call_, tally);
-    call_.reset();
+  if (std::exchange(call_.is_open, false)) {
+    finish_call(call_, tally);
   }
   silence_ns_ = 0;
   const Nanos from_ns = host_ns_.value_or(time_ns);
   host_ns_ = std::max(from_ns, time_ns);
   if (from_ns >= time_ns) {
+    return;
+  }
+  if (IdleCauses::is_dispatch({from_ns, time_ns}, thread, host)) {
+    spend({from_ns, time_ns, Reason::dispatch}, tally);
     return;
   }
   stretches_.clear();
@@ -156,35 +165,52 @@ void Replayer::spend(const Stretch& stretch, Tally& tally) {
 
 void Replayer::finish_call(const Call& call, Tally& tally) {
   const Event& event = call.event;
-  PerFix ended = call.began + PerFix(duration_of(event));
   if (event.kind == EventKind::call_sync) {
-    ended = end_of_sync(call, tally);
+    finish_at(call, end_of_sync(call, tally));
   } else if (event.kind == EventKind::call_allocator) {
-    ++tally[Count::allocator_calls];
-    ended = devices_.is_idle_at(event.end_ns) && !devices_.is_idle_at(event.start_ns)
-                ? end_of_wait(call)  // A free waits for the device.
-                : ended;
-    ended[Fix::allocator] = call.began[Fix::allocator];
+    finish_at(call, end_of_allocation(call, tally));
   } else if (call.operation && is_transfer(call.operation->kind)) {
-    ended = end_of_copy(call, tally);
+    finish_at(call, end_of_copy(call, tally));
   } else if (duration_of(event) > kLongestPlainLaunch && call.operation_queued) {
-    ended = call.began + PerFix(kPlainCall);
-  } else if (event.kind != EventKind::call_graph_launch) {
-    const Fix fix = duration_of(event) > kShortestModuleLoad ? Fix::compile : Fix::dispatch;
-    ended[fix] = call.began[fix];
+    finish_at(call, call.began + kPlainCall);
+  } else {
+    finish_launch(call);
   }
-  ended[Fix::everything] = call.began[Fix::everything];
+  shift_[Fix::everything] = call.began[Fix::everything] - event.end_ns;
   after_input_copy_ = call.operation && is_input_copy(call.operation->kind);
   after_blocking_copy_ = call.operation && call.operation->kind == EventKind::copy_d2h &&
                          call.operation->end_ns <= event.end_ns + kClockSlack;
-  shift_ = ended - PerFix(event.end_ns);
   host_ns_ = event.end_ns;
+}
+
+void Replayer::finish_at(const Call& call, const PerFix& ended) {
+  shift_ = ended - call.event.end_ns;
+}
+
+/// It takes as long as it really did, except under the fix that removes it.
+void Replayer::finish_launch(const Call& call) {
+  const Event& event = call.event;
+  shift_ = call.began - event.start_ns;
+  if (event.kind != EventKind::call_graph_launch) {
+    shift_[duration_of(event) > kShortestModuleLoad ? Fix::compile : Fix::dispatch] -=
+        duration_of(event);
+  }
+}
+
+PerFix Replayer::end_of_allocation(const Call& call, Tally& tally) const {
+  const Event& event = call.event;
+  ++tally[Count::allocator_calls];
+  // A free waits for the device.
+  const bool waited = devices_.is_idle_at(event.end_ns) && !devices_.is_idle_at(event.start_ns);
+  PerFix ended = waited ? end_of_wait(call) : call.began + duration_of(event);
+  ended[Fix::allocator] = call.began[Fix::allocator];
+  return ended;
 }
 
 PerFix Replayer::end_of_wait(const Call& call) const {
   const Moment awaited = devices_.finished_by(call.event.end_ns + kClockSlack);
   const Nanos return_ns = call.event.end_ns - std::max(call.event.start_ns, awaited.real_ns);
-  return latest(call.began, awaited.replayed) + PerFix(return_ns);
+  return latest(call.began, awaited.replayed) + return_ns;
 }
 
 PerFix Replayer::end_of_sync(const Call& call, Tally& tally) const {
@@ -212,14 +238,14 @@ PerFix Replayer::end_of_copy(const Call& call, Tally& tally) const {
                     (copy.kind == EventKind::copy_h2d_pageable ? copy.start_ns : copy.end_ns) <
                         event.end_ns;
   if (!blocked) {
-    return call.began + PerFix(duration_of(event));
+    return call.began + duration_of(event);
   }
-  PerFix ended = latest(call.began, call.operation_started + PerFix(event.end_ns - copy.start_ns));
+  PerFix ended = latest(call.began, call.copy_started + (event.end_ns - copy.start_ns));
   if (!outward) {
     unblock(ended, call.began, event, {Fix::pinning, Fix::prefetch});
     return ended;
   }
-  ended[Fix::copies_out] = latest(call.began, call.operation_started)[Fix::copies_out];
+  ended[Fix::copies_out] = latest(call.began, call.copy_started)[Fix::copies_out];
   if (!in_checkpoint_) {
     ++tally[Count::syncs];
     unblock(ended, call.began, event, {Fix::sync});
@@ -232,7 +258,7 @@ void Replayer::restart_at(Nanos time_ns) {
   host_ns_ = time_ns;
   shift_ = {};
   last_upload_.reset();
-  call_.reset();
+  call_.is_open = false;
 }
 
 }  // namespace whyidle

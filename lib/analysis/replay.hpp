@@ -29,6 +29,9 @@ class Replayer {
   /// Replays the host up to `time_ns`, after which its history is no longer needed.
   void catch_up(Nanos time_ns, HostTimeline& host, Tally& tally);
 
+  /// It will not ask the host about anything earlier. Empty until its first call.
+  [[nodiscard]] std::optional<Nanos> position_ns() const { return host_ns_; }
+
   void restart_at(Nanos time_ns);
 
  private:
@@ -36,9 +39,10 @@ class Replayer {
   struct Call {
     Event event;
     PerFix began;
+    bool is_open = false;
     bool follows_input_copy = false;
     std::optional<Event> operation;
-    PerFix operation_started;
+    PerFix copy_started;  ///< If the operation is a transfer.
     bool operation_queued = false;
   };
 
@@ -48,6 +52,9 @@ class Replayer {
   void begin_upload(const Item& item, Call& call, Tally& tally);
   void spend(const Stretch& stretch, Tally& tally);
   void finish_call(const Call& call, Tally& tally);
+  void finish_launch(const Call& call);
+  [[nodiscard]] PerFix end_of_allocation(const Call& call, Tally& tally) const;
+  void finish_at(const Call& call, const PerFix& ended);
   [[nodiscard]] PerFix end_of_wait(const Call& call) const;
   [[nodiscard]] PerFix end_of_sync(const Call& call, Tally& tally) const;
   [[nodiscard]] PerFix end_of_copy(const Call& call, Tally& tally) const;
@@ -57,7 +64,7 @@ class Replayer {
   std::vector<Stretch> stretches_;  // Scratch space.
   std::optional<Nanos> host_ns_;    // How far the host has been replayed, in real time.
   PerFix shift_;                    // Replayed time less real time, at that point.
-  std::optional<Call> call_;
+  Call call_;
   Nanos silence_ns_ = 0;  // Host code just before the current call, that no stack explains.
   /// If the last operation was an input copy: its launch, really and under Fix::prefetch.
   std::optional<std::pair<Nanos, Nanos>> last_upload_;

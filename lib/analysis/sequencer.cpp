@@ -8,6 +8,7 @@ namespace whyidle {
 namespace {
 
 constexpr std::size_t kRememberedCalls = 1U << 15U;
+constexpr std::size_t kItemsAtOnce = 128;
 constexpr std::size_t kMostHeldForFirstCall = 1U << 16U;
 
 /// At one instant an estimated launch precedes the host's events, and a recorded one follows them.
@@ -29,7 +30,7 @@ bool operation_order(const Item& a, const Item& b) {
 /// Sorts `events`, of which the first `sorted_count` are in order, and most of those before the
 /// rest.
 template <typename Order>
-void sort_in(std::vector<Event>& events, std::size_t& sorted_count, Order order) {
+void sort_in(SlidingVector<Event>& events, std::size_t& sorted_count, Order order) {
   const auto fresh = events.begin() + static_cast<std::ptrdiff_t>(sorted_count);
   sort_runs(fresh, events.end(), order);
   if (fresh != events.end()) {
@@ -41,24 +42,19 @@ void sort_in(std::vector<Event>& events, std::size_t& sorted_count, Order order)
 
 }  // namespace
 
-void Sequencer::add(Event event) {
+void Sequencer::add(const Event& given) {
+  Event& event = (is_operation(given.kind) ? operations_ : host_events_).emplace_back(given);
   if (event.kind == EventKind::untimed) {
     event.start_ns = kNever;
   }
   event.end_ns = std::max(event.end_ns, event.start_ns);
   late_count_ += event.start_ns < frontier_ns_ ? 1 : 0;
-  if (is_operation(event.kind)) {
-    operations_.push_back(event);
-    return;
-  }
-  host_events_.push_back(event);
   if (is_call(event.kind) && event.id != 0) {
     calls_.add(event);
   }
 }
 
-void Sequencer::release(Nanos watermark_ns, bool has_calls, std::vector<Item>& out) {
-  out.clear();
+void Sequencer::release(Nanos watermark_ns, bool has_calls, const Take& take) {
   sort_in(host_events_, sorted_count_,
           [](const Event& a, const Event& b) { return comes_before(a, b); });
   calls_.settle();
@@ -77,17 +73,24 @@ void Sequencer::release(Nanos watermark_ns, bool has_calls, std::vector<Item>& o
 
   const std::vector<Item> operations = take_operations(watermark_ns);
   auto operation = operations.begin();
-  auto event = host_events_.begin();
-  for (; event != host_events_.end() && event->start_ns < watermark_ns; ++event) {
-    for (; operation != operations.end() && precedes_host_event(*operation, *event); ++operation) {
-      hand_on_operation(*operation, out);
+  std::vector<Item> out;
+  for (;;) {
+    const bool has_event = !host_events_.empty() && host_events_.front().start_ns < watermark_ns;
+    if (operation != operations.end() &&
+        (!has_event || precedes_host_event(*operation, host_events_.front()))) {
+      hand_on_operation(*operation++, out);
+    } else if (has_event) {
+      hand_on_host_event(host_events_.front(), out);
+      host_events_.pop_front();
+    } else {
+      break;
     }
-    hand_on_host_event(*event, out);
+    if (out.size() == kItemsAtOnce) {
+      take(out);
+      out.clear();
+    }
   }
-  for (; operation != operations.end(); ++operation) {
-    hand_on_operation(*operation, out);
-  }
-  host_events_.erase(host_events_.begin(), event);
+  take(out);
   sorted_count_ = host_events_.size();
   frontier_ns_ = watermark_ns;
 
@@ -117,15 +120,18 @@ std::vector<Sequencer::Milestone> Sequencer::milestones() const {
   return found;
 }
 
-Item Sequencer::place(const Event& operation, std::optional<std::vector<Milestone>>& later_calls) {
+void Sequencer::place(Item& item, std::optional<std::vector<Milestone>>& later_calls) {
+  const Event& operation = item.event;
   if (const CallIndex::Call* call = calls_.find(operation.id)) {
     // The two clocks can disagree enough for work to seem to start before its launch.
-    return {std::min(call->start_ns, operation.start_ns),
-            operation,
-            {call->start_ns, call->end_ns, call->thread, call->kind, Launch::Basis::recorded}};
+    item.at_ns = std::min(call->start_ns, operation.start_ns);
+    item.launch = {call->start_ns, call->end_ns, call->thread, call->kind, Launch::Basis::recorded};
+    return;
   }
   if (operation.id != 0 && first_id_ && operation.id < *first_id_) {
-    return {kDawn, operation, {.basis = Launch::Basis::before_recording}};
+    item.at_ns = kDawn;
+    item.launch.basis = Launch::Basis::before_recording;
+    return;
   }
   Nanos at_ns = operation.start_ns;
   if (operation.id > highest_released_id_) {
@@ -135,7 +141,8 @@ Item Sequencer::place(const Event& operation, std::optional<std::vector<Mileston
   } else if (operation.kind == EventKind::untimed) {
     at_ns = frontier_ns_;
   }
-  return {at_ns, operation, {at_ns, at_ns, 0, EventKind::call_other, Launch::Basis::estimated}};
+  item.at_ns = at_ns;
+  item.launch = {at_ns, at_ns, 0, EventKind::call_other, Launch::Basis::estimated};
 }
 
 std::vector<Item> Sequencer::take_operations(Nanos watermark_ns) {
@@ -144,17 +151,20 @@ std::vector<Item> Sequencer::take_operations(Nanos watermark_ns) {
   const std::uint64_t highest_due_id = highest_id_before(watermark_ns);
   std::optional<std::vector<Milestone>> later_calls;
   std::vector<Item> taken;
-  taken.reserve(static_cast<std::size_t>(
-      std::ranges::upper_bound(operations_, highest_due_id, {}, &Event::id) - operations_.begin()));
-  std::erase_if(operations_, [&](const Event& operation) {
+  const auto not_due = std::ranges::upper_bound(operations_, highest_due_id, {}, &Event::id);
+  taken.reserve(static_cast<std::size_t>(not_due - operations_.begin()) + kItemsAtOnce);
+  operations_.erase_if([&](const Event& operation) {
     if (operation.id > highest_due_id && operation.start_ns >= watermark_ns) {
       return false;
     }
-    const Item item = place(operation, later_calls);
-    if (item.at_ns < watermark_ns) {
-      taken.push_back(item);
+    Item& item = taken.emplace_back();
+    item.event = operation;
+    place(item, later_calls);
+    const bool is_due = item.at_ns < watermark_ns;
+    if (!is_due) {
+      taken.pop_back();
     }
-    return item.at_ns < watermark_ns;
+    return is_due;
   });
   sorted_operations_ = operations_.size();
   sort_runs(taken.begin(), taken.end(), operation_order);
@@ -177,16 +187,18 @@ void Sequencer::hand_on_host_event(const Event& event, std::vector<Item>& out) {
       last_launching_thread_ = event.track;
     }
   }
-  out.push_back({std::max(event.start_ns, frontier_ns_), event, {}});
+  Item& item = out.emplace_back();
+  item.at_ns = std::max(event.start_ns, frontier_ns_);
+  item.event = event;
 }
 
-void Sequencer::hand_on_operation(Item item, std::vector<Item>& out) const {
+void Sequencer::hand_on_operation(const Item& operation, std::vector<Item>& out) const {
+  Item& item = out.emplace_back(operation);
   if (item.launch.basis == Launch::Basis::estimated) {
     item.launch.thread = last_launching_thread_.value_or(0);
     item.launch.basis = last_launching_thread_ ? Launch::Basis::estimated : Launch::Basis::none;
   }
   item.at_ns = std::max(item.at_ns, frontier_ns_);
-  out.push_back(item);
 }
 
 }  // namespace whyidle

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "analysis/call_index.hpp"
@@ -39,10 +41,13 @@ struct Item {
 /// all that happened before the item in their hands, on the devices too.
 class Sequencer {
  public:
-  void add(Event event);
+  using Take = std::function<void(std::span<const Item>)>;
 
-  /// Replaces `out` with what lies before the watermark, in order.
-  void release(Nanos watermark_ns, bool has_calls, std::vector<Item>& out);
+  void add(const Event& given);
+
+  /// Gives `take` what lies before the watermark, in order, and few enough at a time to stay
+  /// cached.
+  void release(Nanos watermark_ns, bool has_calls, const Take& take);
 
   /// Everything before this has been released.
   [[nodiscard]] Nanos frontier_ns() const { return frontier_ns_; }
@@ -62,15 +67,14 @@ class Sequencer {
   [[nodiscard]] std::vector<Milestone> milestones() const;
   [[nodiscard]] std::uint64_t highest_id_before(Nanos time_ns) const;
   /// `later_calls` are the milestones, and are found when they are first needed.
-  [[nodiscard]] Item place(const Event& operation,
-                           std::optional<std::vector<Milestone>>& later_calls);
+  void place(Item& item, std::optional<std::vector<Milestone>>& later_calls);
   [[nodiscard]] std::vector<Item> take_operations(Nanos watermark_ns);
   void hand_on_host_event(const Event& event, std::vector<Item>& out);
-  void hand_on_operation(Item item, std::vector<Item>& out) const;
+  void hand_on_operation(const Item& operation, std::vector<Item>& out) const;
 
-  std::vector<Event> host_events_;
+  SlidingVector<Event> host_events_;
   std::size_t sorted_count_ = 0;
-  std::vector<Event> operations_;
+  SlidingVector<Event> operations_;
   std::size_t sorted_operations_ = 0;  // By id.
   CallIndex calls_;
   SlidingVector<std::uint64_t> released_ids_;  // Remembered for operations that come late.

@@ -74,7 +74,7 @@ void visit(Io& io, auto& share) {
 
 }  // namespace
 
-Share& Shares::of(int device) {
+Share& Shares::find_or_add(int device) {
   if (packed_) {
     *this = unpacked();
   } else if (list_.use_count() != 1) {

@@ -25,6 +25,7 @@ class SlidingVector {
   [[nodiscard]] const Element& operator[](std::size_t index) const { return begin()[index]; }
   [[nodiscard]] const Element& front() const { return *begin(); }
   [[nodiscard]] const Element& back() const { return elements_.back(); }
+  [[nodiscard]] Element& back() { return elements_.back(); }
 
   void push_back(const Element& element) { emplace_back(element); }
 
@@ -38,7 +39,18 @@ class SlidingVector {
   }
 
   void pop_back() { elements_.pop_back(); }
-  void pop_front() { ++first_; }
+  void pop_front(std::ptrdiff_t count = 1) { first_ += count; }
+
+  /// Drops those for which `is_done` holds. It is called in order, and cheapest for the first ones.
+  template <typename Predicate>
+  void erase_if(const Predicate& is_done) {
+    while (!empty() && is_done(front())) {
+      pop_front();
+    }
+    if (!empty()) {
+      elements_.erase(std::remove_if(begin() + 1, end(), is_done), end());
+    }
+  }
 
   void clear() {
     elements_.clear();

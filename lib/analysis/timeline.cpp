@@ -14,20 +14,20 @@ std::size_t weight_of(const Segment& segment) {
 
 }  // namespace
 
-void append_gap(std::vector<DeviceGap>& gaps, const DeviceGap& gap) {
-  const auto label = [](const DeviceGap& g) {
-    return std::tie(g.device, g.stretch.reason, g.stretch.maybe_loader);
-  };
-  if (!gaps.empty() && gaps.back().stretch.end_ns == gap.stretch.start_ns &&
-      label(gaps.back()) == label(gap)) {
-    Stretch& last = gaps.back().stretch;
-    const bool names_phase = last.location == 0 && last.reason != Reason::host_code;
-    if (names_phase || gap.stretch.duration_ns() > last.duration_ns()) {
-      last.location = gap.stretch.location;
+void append_gap(std::vector<DeviceGap>& gaps, int device, const Stretch& gap) {
+  Stretch* const last =
+      !gaps.empty() && gaps.back().device == device ? &gaps.back().stretch : nullptr;
+  if (last != nullptr && last->end_ns == gap.start_ns && last->reason == gap.reason &&
+      last->maybe_loader == gap.maybe_loader) {
+    const bool names_phase = last->location == 0 && last->reason != Reason::host_code;
+    if (names_phase || gap.duration_ns() > last->duration_ns()) {
+      last->location = gap.location;
     }
-    last.end_ns = gap.stretch.end_ns;
+    last->end_ns = gap.end_ns;
   } else {
-    gaps.push_back(gap);
+    DeviceGap& added = gaps.emplace_back();
+    added.device = device;
+    copy_fields(gap, added.stretch);
   }
 }
 
@@ -116,7 +116,7 @@ void join_segments(std::vector<Segment> segments, std::uint64_t last_number, Per
     kept.back().to_ns = std::max(kept.back().to_ns, segment.period.to_ns);
     timeline.items.insert(timeline.items.end(), segment.items.begin(), segment.items.end());
     for (const DeviceGap& gap : segment.gaps) {
-      append_gap(timeline.gaps, gap);
+      append_gap(timeline.gaps, gap.device, gap.stretch);
     }
   }
   if (next_number != last_number + 1) {

@@ -27,7 +27,7 @@ struct Period {
 };
 
 /// Lengthens the last gap if `gap` only continues it, so that one wait is drawn as one slice.
-void append_gap(std::vector<DeviceGap>& gaps, const DeviceGap& gap);
+void append_gap(std::vector<DeviceGap>& gaps, int device, const Stretch& gap);
 
 /// Raw events and gaps, kept for drawing. Times are on the source's clock.
 struct Timeline {

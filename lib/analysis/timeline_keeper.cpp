@@ -74,7 +74,12 @@ void TimelineKeeper::keep_whole(const Item& item) {
 
 void TimelineKeeper::begin_segment() {
   segments_.back().period.to_ns = now_ns_;
-  segments_.back().gaps.shrink_to_fit();
+  std::vector<DeviceGap>& gaps = segments_.back().gaps;
+  // The next segment will have about as many.
+  const std::size_t gap_room = std::min(gaps.size() + (gaps.size() / 16), 2 * segment_size_);
+  if (gaps.capacity() > gaps.size() + (gaps.size() / 8)) {
+    gaps.shrink_to_fit();
+  }
   if (now_ns_ != kDawn) {
     beat(0);
   }
@@ -86,6 +91,7 @@ void TimelineKeeper::begin_segment() {
                        .whole_from_ns = std::max(now_ns_, work_ends_ns_)});
   thin_segments(segments_, limit_);
   segments_.back().items.reserve(segment_size_);
+  segments_.back().gaps.reserve(gap_room);
 }
 
 void TimelineKeeper::beat(int strength) {
@@ -143,7 +149,7 @@ void TimelineKeeper::look_for_first_steady(Nanos duration_ns) {
 }
 
 void TimelineKeeper::keep_gap(int device, const Stretch& stretch) {
-  append_gap(segments_.back().gaps, {device, stretch});
+  append_gap(segments_.back().gaps, device, stretch);
 }
 
 void TimelineKeeper::forget_gaps() {

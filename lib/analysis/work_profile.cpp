@@ -1,7 +1,6 @@
 #include "analysis/work_profile.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "events/text.hpp"
 
@@ -73,8 +72,8 @@ void count_kernel(const Item& item, const WorkProfile& profile, Tally& tally) {
   tally[Count::fused_optimizer_kernels] += profile.fused_optimizer ? 1 : 0;
   if (profile.fill) {
     tally[Count::sized_kernel_ns] += duration_ns;
-    tally[Count::filled_ns] += std::llround(*profile.fill * static_cast<double>(duration_ns));
-    tally[Count::occupied_ns] += std::llround(profile.occupancy * static_cast<double>(duration_ns));
+    tally[Count::filled_ns] += part_of(duration_ns, *profile.fill);
+    tally[Count::occupied_ns] += part_of(duration_ns, profile.occupancy);
   }
 }
 
@@ -84,22 +83,24 @@ std::int64_t amount_of(const Event& event) {
 
 }  // namespace
 
-WorkProfile WorkProfiler::profile(const Event& operation, const Recording& recording) {
+const WorkProfile& WorkProfiler::profile(const Event& operation, const Recording& recording) {
+  static constexpr DeviceLimits kUnknown;
   const auto known = recording.device_limits.find(operation.device);
-  const DeviceLimits limits =
-      known != recording.device_limits.end() ? known->second : DeviceLimits();
+  const DeviceLimits& limits = known != recording.device_limits.end() ? known->second : kUnknown;
   if (operation.kind != EventKind::kernel || operation.name >= recording.names.size()) {
-    return {.pinned_bytes_per_ns = pinned_bytes_per_ns(limits)};
+    return latest_ = {.pinned_bytes_per_ns = pinned_bytes_per_ns(limits)};
   }
-  by_name_.resize(recording.names.size());
+  if (operation.name >= by_name_.size()) {
+    by_name_.resize(recording.names.size());
+  }
   std::optional<WorkProfile>& named = by_name_[operation.name];
   if (!named) {
     named = profile_of_name(recording.names[operation.name]);
   }
-  WorkProfile profile = *named;
-  profile.plain_matmul &= limits.generation >= 7;  // Older devices have no Tensor Cores.
-  add_geometry(profile, Geometry::unpack(operation.detail), limits);
-  return profile;
+  latest_ = *named;
+  latest_.plain_matmul &= limits.generation >= 7;  // Older devices have no Tensor Cores.
+  add_geometry(latest_, Geometry::unpack(operation.detail), limits);
+  return latest_;
 }
 
 void count_operation(const Item& item, const WorkProfile& profile, Tally& tally) {

@@ -21,12 +21,19 @@ struct WorkProfile {
   double pinned_bytes_per_ns = 0;
 };
 
+/// Rounded. Neither may be negative.
+inline Nanos part_of(Nanos duration_ns, double share) {
+  return static_cast<Nanos>((share * static_cast<double>(duration_ns)) + 0.5);
+}
+
 class WorkProfiler {
  public:
-  WorkProfile profile(const Event& operation, const Recording& recording);
+  /// Valid until the next call.
+  const WorkProfile& profile(const Event& operation, const Recording& recording);
 
  private:
   std::vector<std::optional<WorkProfile>> by_name_;
+  WorkProfile latest_;
 };
 
 void count_operation(const Item& item, const WorkProfile& profile, Tally& tally);

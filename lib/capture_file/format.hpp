@@ -64,7 +64,7 @@ void put_chunk(std::string& out, std::string_view type, std::string_view payload
 
 /// `out` is a string, or anything else with push_back.
 template <typename Out>
-void put_varint(Out& out, std::uint64_t value) {
+inline void put_varint(Out& out, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7) {
     out.push_back(static_cast<char>(value | 0x80));
   }

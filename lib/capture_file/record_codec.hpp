@@ -24,12 +24,14 @@ class Encoder {
   /// An integer that is rarely negative, or a bool.
   template <typename T>
   void number(T value) {
-    put_varint(bytes_, static_cast<std::uint64_t>(value));
+    put([&](Writer& out) { put_varint(out, static_cast<std::uint64_t>(value)); });
   }
 
   template <typename T, typename Base = int>
   void delta(T value, Base base = 0) {
-    put_delta(bytes_, static_cast<std::uint64_t>(value), static_cast<std::uint64_t>(base));
+    put([&](Writer& out) {
+      put_delta(out, static_cast<std::uint64_t>(value), static_cast<std::uint64_t>(base));
+    });
   }
 
   /// An enumerator. The decoder takes one above `last` for `last`.
@@ -42,27 +44,29 @@ class Encoder {
   void real(float value) { number(std::bit_cast<std::uint32_t>(value)); }
 
   void text(std::string_view value) {
-    put_text(bytes_, value);
-    whole_size_ = value.empty() ? whole_size_ : bytes_.size();
+    number(value.size());
+    insert(size_, value);
+    whole_size_ = value.empty() ? whole_size_ : size_;
   }
 
   template <typename Fields>
   void record(const Fields& fields) {
-    const std::size_t start = bytes_.size();
-    bytes_.push_back(0);
+    const std::size_t start = size_;
+    number(0);
     fields();
-    while (bytes_.size() > std::max(start + 1, whole_size_) && bytes_.back() == 0) {
-      bytes_.pop_back();
+    while (size_ > std::max(start + 1, whole_size_) && bytes_[size_ - 1] == 0) {
+      --size_;
     }
-    const std::size_t size = bytes_.size() - start - 1;
+    const std::size_t size = size_ - start - 1;
     if (size < 0x80) {
       bytes_[start] = static_cast<char>(size);
     } else {
       std::string length;
       put_varint(length, size);
-      bytes_.replace(start, 1, length);
+      bytes_[start] = length.front();
+      insert(start + 1, std::string_view(length).substr(1));
     }
-    whole_size_ = bytes_.size();
+    whole_size_ = size_;
   }
 
   /// A count, and a record for each element.
@@ -99,10 +103,47 @@ class Encoder {
     });
   }
 
-  std::string take() { return std::move(bytes_); }
+  std::string take() {
+    bytes_.resize(size_);
+    return std::move(bytes_);
+  }
 
  private:
-  std::string bytes_;
+  static constexpr std::size_t kSpareBytes = 1024;
+
+  /// Into room that has been made. A string would check its room, and end itself, for every byte.
+  struct Writer {
+    void push_back(char byte) { *next++ = byte; }
+
+    char* next;
+  };
+
+  template <typename Write>
+  void put(const Write& write_number) {
+    constexpr std::size_t kLongestNumber = 10;
+    make_room(kLongestNumber);
+    Writer out{&bytes_[size_]};
+    write_number(out);
+    size_ = static_cast<std::size_t>(out.next - bytes_.data());
+  }
+
+  void insert(std::size_t place, std::string_view more) {
+    make_room(more.size());
+    char* const first = bytes_.data();
+    std::copy_backward(first + place, first + size_, first + size_ + more.size());
+    size_ += more.copy(first + place, more.size());
+  }
+
+  void make_room(std::size_t bytes) {
+    if (size_ + bytes > bytes_.size()) {
+      grow_to(size_ + bytes);
+    }
+  }
+
+  [[gnu::noinline]] void grow_to(std::size_t bytes) { bytes_.resize(bytes + kSpareBytes); }
+
+  std::string bytes_;  // The first `size_` are in use.
+  std::size_t size_ = 0;
   std::size_t whole_size_ = 0;  // Up to here, a zero byte may be part of a text or a record.
 };
 

@@ -89,7 +89,9 @@ void Consumer::write(const Use& use_writer) {
 
 void Consumer::take(Event event, const NameTable& names) {
   if (event.name != 0) {
-    own_names_.resize(names.size());
+    if (event.name >= own_names_.size()) {
+      own_names_.resize(names.size());
+    }
     NameId& own = own_names_[event.name];
     event.name = own = own != 0 ? own : recording_.names.intern(names[event.name]);
   }

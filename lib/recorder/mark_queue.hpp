@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <new>
 #include <string_view>
 
 #include "events/event.hpp"
@@ -32,21 +33,28 @@ class MarkQueue {
       : capacity_(capacity),
         bytes_(std::make_unique_for_overwrite<char[]>(capacity + sizeof(Mark) + kLongestName)) {}
 
-  /// False if there is no room. A longer name than kLongestName is cut.
-  bool push(Mark mark, std::string_view name) noexcept {
+  enum class Room : std::uint8_t { ample, under_half, none };
+
+  /// Stores nothing if there is no room. A longer name than kLongestName is cut.
+  [[gnu::always_inline]] Room push(const Mark& mark, std::string_view name) noexcept {
     // The last of the room is kept for ends, so that a span that was opened can be closed.
     const std::size_t limit = mark.kind == EventKind::span_end ? capacity_ : capacity_ / 8 * 7;
-    mark.name_size = static_cast<std::uint16_t>(std::min(name.size(), kLongestName));
-    const std::size_t size = sizeof mark + mark.name_size;
-    if (used() + size > limit) {
-      return false;
-    }
+    const std::size_t name_size = std::min(name.size(), kLongestName);
     const std::uint64_t head = head_.load(std::memory_order_relaxed);
+    const std::uint64_t next_head = head + size_with(name_size);
+    const std::size_t used = next_head - tail_.load(std::memory_order_acquire);
+    if (used > limit) {
+      return Room::none;
+    }
     char* place = &bytes_[head & (capacity_ - 1)];
-    std::memcpy(place, &mark, sizeof mark);
-    name.copy(place + sizeof mark, mark.name_size);
-    head_.store(head + size, std::memory_order_release);
-    return true;
+    new (place)
+        Mark{mark.time_ns, mark.id,       mark.detail, static_cast<std::uint16_t>(name_size),
+             mark.kind,    mark.must_nest};
+    if (name_size > 0) {
+      std::memcpy(place + sizeof mark, name.data(), name_size);
+    }
+    head_.store(next_head, std::memory_order_release);
+    return used > capacity_ / 2 ? Room::under_half : Room::ample;
   }
 
   /// Calls `take(mark, name)` for each mark, oldest first.
@@ -58,17 +66,14 @@ class MarkQueue {
       Mark mark;
       std::memcpy(&mark, place, sizeof mark);
       take(mark, std::string_view(place + sizeof mark, mark.name_size));
-      tail += sizeof mark + mark.name_size;
+      tail += size_with(mark.name_size);
     }
     tail_.store(head, std::memory_order_release);
   }
 
-  /// The producer only.
-  [[nodiscard]] bool is_half_full() const noexcept { return used() > capacity_ / 2; }
-
  private:
-  [[nodiscard]] std::size_t used() const noexcept {
-    return head_.load(std::memory_order_relaxed) - tail_.load(std::memory_order_acquire);
+  static constexpr std::size_t size_with(std::size_t name_size) {
+    return sizeof(Mark) + ((name_size + alignof(Mark) - 1) & ~(alignof(Mark) - 1));
   }
 
   const std::size_t capacity_;

@@ -93,13 +93,11 @@ void release_at_thread_exit(Lane* lane) {
   }
 }
 
-Lane* lane_of_this_thread() {
-  if (own_lane == nullptr) {
-    own_lane = take_lane();
-    if (own_lane != nullptr) {
-      own_lane->thread = current_thread();
-      release_at_thread_exit(own_lane);
-    }
+[[gnu::noinline]] Lane* take_own_lane() {
+  own_lane = take_lane();
+  if (own_lane != nullptr) {
+    own_lane->thread = current_thread();
+    release_at_thread_exit(own_lane);
   }
   return own_lane;
 }
@@ -110,14 +108,16 @@ SpanId next_id(Lane& lane) {
 }
 
 /// Gives the mark a new id if it has none. Returns its id, or 0 if it was not recorded.
-SpanId push(Mark mark, std::string_view name) {
-  Lane* lane = lane_of_this_thread();
+[[gnu::always_inline]] inline SpanId push(Mark mark, std::string_view name) {
+  Lane* lane = own_lane;
+  lane = lane != nullptr ? lane : take_own_lane();
   if (lane != nullptr) {
     mark.id = mark.id != 0 ? mark.id : next_id(*lane);
-    if (lane->queue.is_half_full()) {
+    const MarkQueue::Room room = lane->queue.push(mark, name);
+    if (room != MarkQueue::Room::ample) {
       collect_signal().raise();
     }
-    if (lane->queue.push(mark, name)) {
+    if (room != MarkQueue::Room::none) {
       return mark.id;
     }
   }
@@ -125,7 +125,7 @@ SpanId push(Mark mark, std::string_view name) {
   return 0;
 }
 
-SpanId push_beginning(const Mark& mark, std::string_view name) {
+[[gnu::always_inline]] inline SpanId push_beginning(const Mark& mark, std::string_view name) {
   const SpanId span = push(mark, name);
   if (cues_to_signal.load(std::memory_order_relaxed) > 0 &&
       (StepCounter::is_cue(mark.kind) || (mark.kind == EventKind::range && ranges_are_cues)) &&
