@@ -17,14 +17,13 @@ namespace whyidle::cupti {
 ///  - the request of a buffer that has not come back, since it hides launches as well;
 ///  - the end of the latest call, since one that is still running has no record yet;
 ///  - a second ago, which covers the calls running on other threads.
-/// Each hold times out, and the watermark never falls more than kMostHeldRecords behind.
+/// Each hold times out, and the watermark never falls more than Backlog::kMostEvents behind.
 class Watermark {
  public:
   static constexpr Nanos kMargin = kSecond;
   static constexpr Nanos kLaunchTimeout = 10 * kSecond;
   static constexpr Nanos kCallTimeout = 60 * kSecond;
   static constexpr Nanos kBufferTimeout = 300 * kSecond;
-  static constexpr std::uint64_t kMostHeldRecords = Backlog::kMostEvents;
 
   struct Position {
     Nanos watermark_ns;

@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "analysis/host_pace.hpp"
 #include "python_bindings/stack_reader.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/process.hpp"
@@ -18,6 +19,7 @@ namespace {
 
 /// Twice the shortest silence that is called host code, so that most silences hold a sample.
 constexpr Nanos kSamplePeriod = 2 * kMillisecond;
+constexpr Nanos kSparsePeriod = HostPace::kLongestSparsePause * 4 / 5;
 /// Less than the time by which tracing comes on before a window.
 constexpr Nanos kUntracedPeriod = 20 * kMillisecond;
 /// Equal samples are joined, but not for long: those in hand are lost when the recording stops.
@@ -95,12 +97,13 @@ class Sampler {
   void run() {
     // An uneven pace cannot fall into step with the job.
     std::minstd_rand random;
-    std::uniform_int_distribution<Nanos> pause_ns(kSamplePeriod * 3 / 4, kSamplePeriod * 5 / 4);
+    std::uniform_int_distribution<Nanos> permille(750, 1250);
     while (state_.is_on && marks::enabled()) {
       const bool is_wanted = marks::wants_lines();
       is_wanted ? take_sample() : report();
-      std::this_thread::sleep_for(
-          std::chrono::nanoseconds(is_wanted ? pause_ns(random) : kUntracedPeriod));
+      const Nanos period_ns = marks::wants_sparse_samples() ? kSparsePeriod : kSamplePeriod;
+      std::this_thread::sleep_for(std::chrono::nanoseconds(
+          is_wanted ? period_ns * permille(random) / 1000 : kUntracedPeriod));
     }
     report();
   }

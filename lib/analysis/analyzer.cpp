@@ -61,6 +61,8 @@ class Analyzer::Stages {
 
   [[nodiscard]] std::size_t held_count() const { return sequencer_.held_count(); }
 
+  [[nodiscard]] const HostPace& host_pace() const { return state_.accountant.host_pace(); }
+
   [[nodiscard]] const std::vector<Segment>& segments() const {
     static const std::vector<Segment> kNone;
     return keeper_ ? keeper_->segments() : kNone;
@@ -340,6 +342,10 @@ Digest Analyzer::checkpoint_to_watermark() const {
     steps.entries.back().step.complete = false;  // The watermark cuts through it.
   }
   return digest;
+}
+
+const HostPace& Analyzer::host_pace() const {
+  return stages_->host_pace();
 }
 
 std::size_t Analyzer::held_count() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/digest.hpp"
+#include "analysis/host_pace.hpp"
 #include "analysis/rank_summary.hpp"
 #include "events/event_sink.hpp"
 #include "events/recording.hpp"
@@ -46,6 +47,9 @@ class Analyzer final : public EventSink {
 
   /// The same, in parts.
   Digest conclude();
+
+  /// Up to the watermark.
+  [[nodiscard]] const HostPace& host_pace() const;
 
   // For a capture. A checkpoint is a snapshot without the steps that `on_logged` has been given.
 

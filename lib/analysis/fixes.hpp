@@ -92,10 +92,6 @@ inline PerFix operator-(const PerFix& a, Nanos less_ns) {
   return a.with(a, [&](Nanos x, Nanos /*same*/) { return x - less_ns; });
 }
 
-inline PerFix operator-(const PerFix& a, const PerFix& b) {
-  return a.with(b, [](Nanos x, Nanos y) { return x - y; });
-}
-
 inline PerFix latest(const PerFix& a, const PerFix& b) {
   return a.with(b, [](Nanos x, Nanos y) { return x > y ? x : y; });
 }

@@ -133,10 +133,16 @@ void Replayer::run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input
     host_causes_.explain_late_host({from_ns, time_ns}, driver, ends_in_input, host, stretches_);
   }
   Nanos stall_ns = 0;
+  Nanos silent_ns = 0;
   for (const Stretch& stretch : stretches_) {
     spend(stretch, tally);
     stall_ns += stretch.reason == Reason::workers ? stretch.duration_ns() : 0;
+    // A fetch with no span is known from samples alone.
+    const bool is_silent = stretch.reason == Reason::host_code ||
+                           (stretch.reason == Reason::fetch && stretch.span == 0);
+    silent_ns += is_silent ? stretch.duration_ns() : 0;
   }
+  pace_.add_silence(silent_ns);
   if (stall_ns > kShortestStall) {
     ++tally[Count::worker_stalls];
     tally[Count::worker_stall_ns] += stall_ns;
@@ -152,6 +158,7 @@ void Replayer::spend(const Stretch& stretch, Tally& tally) {
   shift_[Fix::silence] -= reason == Reason::fetch ? duration_ns : 0;
   shift_[Fix::host_code_but_silence] -= reason == Reason::host_code ? duration_ns : 0;
   silence_ns_ += stretch.maybe_loader ? duration_ns : 0;
+  pace_.dispatch_ns += reason == Reason::dispatch ? duration_ns : 0;
 
   tally[Count::fetch_ns] += reason == Reason::fetch ? duration_ns : 0;
   if (cause_of(reason) == Cause::data_loader) {

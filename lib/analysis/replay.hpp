@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/device_replay.hpp"
+#include "analysis/host_pace.hpp"
 #include "analysis/host_timeline.hpp"
 #include "analysis/idle_causes.hpp"
 #include "analysis/tally.hpp"
@@ -31,6 +32,8 @@ class Replayer {
 
   /// It will not ask the host about anything earlier. Empty until its first call.
   [[nodiscard]] std::optional<Nanos> position_ns() const { return host_ns_; }
+
+  [[nodiscard]] const HostPace& pace() const { return pace_; }
 
   void restart_at(Nanos time_ns);
 
@@ -61,6 +64,7 @@ class Replayer {
 
   DeviceReplay devices_;
   IdleCauses host_causes_;
+  HostPace pace_;
   std::vector<Stretch> stretches_;  // Scratch space.
   std::optional<Nanos> host_ns_;    // How far the host has been replayed, in real time.
   PerFix shift_;                    // Replayed time less real time, at that point.

@@ -293,10 +293,13 @@ void Feed::steer() {
 
   std::int64_t steps = kNoStep;
   bool counts_ranges = false;
+  bool sparse_samples_do = true;
   for_each_open([&](Taker& taker) {
     steps = std::min(steps, taker.pacer.steps_to_wait(tracing_, progress_.settled_ns));
     counts_ranges |= taker.pacer.names_its_steps();
+    sparse_samples_do &= taker.consumer.host_pace().allows_sparse_samples();
   });
+  marks::want_sparse_samples(sparse_samples_do);
   awaits_steps_ = steps != kNoStep;
   marks::signal_after(awaits_steps_ ? std::max<std::int64_t>(steps, 1) : 0, counts_ranges);
 }

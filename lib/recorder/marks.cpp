@@ -41,6 +41,7 @@ constinit std::atomic<bool> watches_loader{false};
 constinit std::atomic<bool> watches_checkpoints{false};
 constinit std::atomic<bool> job_has_optimizer{false};
 constinit std::atomic<bool> lines_are_wanted{true};
+constinit std::atomic<bool> samples_are_sparse{false};
 constinit std::atomic<std::int64_t> cues_to_signal{0};
 constinit std::atomic<bool> ranges_are_cues{false};
 constinit std::atomic<int> lane_count{0};
@@ -256,6 +257,14 @@ bool wants_lines() noexcept {
 
 void want_lines(bool wanted) noexcept {
   lines_are_wanted = wanted;
+}
+
+bool wants_sparse_samples() noexcept {
+  return samples_are_sparse;
+}
+
+void want_sparse_samples(bool wanted) noexcept {
+  samples_are_sparse = wanted;
 }
 
 void signal_after(std::int64_t count, bool counts_ranges) noexcept {

@@ -43,9 +43,12 @@ bool has_optimizer() noexcept;
 
 /// Whether source lines are of use now. They are not while the device is untraced.
 bool wants_lines() noexcept;
+/// As HostPace says.
+bool wants_sparse_samples() noexcept;
 
 // The recorder only.
 void want_lines(bool wanted) noexcept;
+void want_sparse_samples(bool wanted) noexcept;
 /// Raises collect_signal() when `count` more spans that may be a step have begun. 0 is "never".
 void signal_after(std::int64_t count, bool counts_ranges) noexcept;
 /// Starts accepting marks, and forgets any that an earlier recording left.

@@ -141,7 +141,7 @@ TEST_CASE("no hold keeps an unbounded number of records back") {
   Watermark watermark(at(0));
   const std::array loans{at(1)};
   CHECK(advance_to(watermark, 5, loans) < at(1));
-  for (std::uint64_t i = 0; i <= Watermark::kMostHeldRecords; ++i) {
+  for (std::uint64_t i = 0; i <= Backlog::kMostEvents; ++i) {
     watermark.on_operation(0, at(6));
   }
   CHECK(advance_to(watermark, 7, loans) == at(5));

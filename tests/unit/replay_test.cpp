@@ -139,6 +139,29 @@ TEST_CASE("a replay that cannot explain the run predicts nothing") {
   CHECK_FALSE(report.findings.at(0).predicted_step_ns);
 }
 
+TEST_CASE("samples may be sparse in a job that is busy launching and has few short silences") {
+  const auto allows_sparse_samples = [](int steps, Nanos silence_ns) {
+    JobBuilder job;
+    repeat(steps, [&] {
+      repeat(100, [&] {
+        job.launch(2 * kUs);
+        job.sleep(100 * kUs);
+      });
+      job.sleep(silence_ns);
+    });
+    Analyzer analyzer(job.recording);
+    for (const Event& event : job.events) {
+      analyzer.add(event);
+    }
+    analyzer.advance(job.now_ns);
+    return analyzer.host_pace().allows_sparse_samples();
+  };
+  CHECK(allows_sparse_samples(40, 0));
+  CHECK(allows_sparse_samples(40, 20 * kMs));
+  CHECK_FALSE(allows_sparse_samples(40, 3 * kMs));
+  CHECK_FALSE(allows_sparse_samples(10, 0));
+}
+
 TEST_CASE("the floor of a job on one stream is its compute time") {
   const Report report = run(
       [](JobBuilder& job, bool) {
