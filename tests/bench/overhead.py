@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import fmean, median, stdev
 
 TURNS = 12
 MOST_ADDED = 0.03
@@ -29,7 +29,7 @@ def run_job(seconds):
     if result.returncode != 0:
         sys.exit(result.stderr)
     *rounds, scopes = map(json.loads, result.stdout.splitlines())
-    for each in [scopes, *(each["whyidle"] for each in rounds)]:
+    for each in [scopes, *(each["totals"]["whyidle"] for each in rounds)]:
         if each["warnings"]:
             sys.exit(
                 f"whyidle did not record everything, so there is no figure: {each['warnings']}"
@@ -37,45 +37,46 @@ def run_job(seconds):
     return rounds, scopes
 
 
-def ratios(rounds, variant, base, clock):
-    """Of neighbouring turns. One variant may have had only every few."""
+def ratios(rounds, variant, clock):
+    """To the discarding client's time in the same turns, for each round."""
     found = []
     for each in rounds:
-        ours, theirs = each[variant]["turns"], each[base]["turns"]
-        count = min(len(ours), len(theirs))
-        pairs = zip(ours[:: len(ours) // count], theirs[:: len(theirs) // count])
-        found += [a[clock] / b[clock] for a, b in pairs]
+        turns = [turn for turn in each["turns"] if variant in turn]
+        ours, theirs = (sum(turn[v][clock] for turn in turns) for v in (variant, "discarding"))
+        found.append(ours / theirs)
     return found
 
 
 def added(values):
-    """The median ratio, with about its 95% interval."""
-    low, middle, high = quantiles(values, n=4)
-    return f"{middle - 1:+.1%} ± {1.57 * (high - low) / math.sqrt(len(values)):.1%}"
+    """The mean, with two standard errors."""
+    return f"{fmean(values) - 1:+.1%} ± {2 * stdev(values) / math.sqrt(len(values)):.1%}"
 
 
 def main(seconds="150"):
     rounds, scopes = run_job(seconds)
 
     def usual(variant, field):
-        return median(each[variant][field] for each in rounds)
+        return median(each["totals"][variant][field] for each in rounds)
 
     def step_ns(variant, clock):
-        return median(turn[clock] for each in rounds for turn in each[variant]["turns"])
+        return fmean(t[variant][clock] for each in rounds for t in each["turns"] if variant in t)
 
     print(
         "| variant | step, ms | over discarding | CPU of the job's threads, ms | over discarding |"
     )
     print("|---|---|---|---|---|")
-    for variant in rounds[0]:
+    for variant in rounds[0]["totals"]:
         cells = [variant]
         for clock in ("wall_ns", "cpu_ns"):
-            over = ratios(rounds, variant, "discarding", clock)
-            cells += [f"{step_ns(variant, clock) / 1e6:.2f}", added(over) if max(over) != 1 else ""]
+            over = ratios(rounds, variant, clock)
+            cells += [
+                f"{step_ns(variant, clock) / 1e6:.2f}",
+                "" if variant == "discarding" else added(over),
+            ]
         print(f"| {' | '.join(cells)} |")
 
-    ours = median(ratios(rounds, "whyidle", "discarding", "wall_ns")) - 1
-    theirs = median(ratios(rounds, "torch.profiler", "discarding", "wall_ns")) - 1
+    ours = fmean(ratios(rounds, "whyidle", "wall_ns")) - 1
+    theirs = fmean(ratios(rounds, "torch.profiler", "wall_ns")) - 1
     # A busy machine stretches the step's wall time, which would flatter the thread.
     loop_ns = min(step_ns("whyidle", "wall_ns"), step_ns("whyidle", "cpu_ns"))
     records = usual("discarding", "records")

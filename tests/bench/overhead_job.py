@@ -2,18 +2,17 @@
 
 Each round forks one process for each variant, before CUDA starts, so that all have one layout in
 memory. They take turns, and all but one are stopped, so each pays for its own background threads.
+A turn is cut into slices, among those of the others, since a shared machine's speed keeps changing.
 It prints a line of JSON for each round.
 """
 
 import contextlib
 import ctypes
-import itertools
 import json
 import multiprocessing
 import os
 import random
 import signal
-import statistics
 import sys
 import tempfile
 import time
@@ -28,7 +27,8 @@ PROBES = Path(os.environ["WHYIDLE_BUILD_DIR"]) / "tests" / "liboverhead_probes.s
 VARIANTS = ("plain", "discarding", "whyidle", "torch.profiler")
 WIDTH = 64
 WARM_UP_STEPS = 20
-TURN_SECONDS = 0.25
+SLICES = 10
+SLICE_STEPS = 5
 
 
 class Block(nn.Module):
@@ -60,58 +60,54 @@ def make_step():
     return step
 
 
-def cpu_ns_by_thread():
+def cpu_ns_by_thread(pid):
     times = {"job": 0, "records": 0, "sampler": 0}
     roles = {"whyidle-lines": "sampler"}
     roles |= dict.fromkeys(("whyidle", "discarder", "simgpu_cupti"), "records")
-    for task in Path("/proc/self/task").iterdir():
+    for task in Path(f"/proc/{pid}/task").iterdir():
         with contextlib.suppress(OSError):
             role = roles.get((task / "comm").read_text().strip(), "job")
             times[role] += int((task / "schedstat").read_text().split()[0])
     return times
 
 
-def take_turn(step, steps):
-    cpu_before_ns = cpu_ns_by_thread()["job"]
-    stamps_ns = [time.perf_counter_ns()]
+def time_steps(step, steps):
+    start_ns = time.perf_counter_ns()
     for _ in range(steps):
         step()
-        stamps_ns.append(time.perf_counter_ns())
-    return {
-        "wall_ns": (stamps_ns[-1] - stamps_ns[0]) / steps,
-        "median_ns": statistics.median(b - a for a, b in itertools.pairwise(stamps_ns)),
-        "cpu_ns": (cpu_ns_by_thread()["job"] - cpu_before_ns) / steps,
-    }
+    return time.perf_counter_ns() - start_ns
 
 
 def serve(variant, folder, pipe):
-    """Runs as many steps as it is asked for, until that is 0."""
+    """Takes turns for as long as it is told to. It answers every message."""
     torch.cuda.init()
     step = make_step()
     totals = {}
-    take_turn(step, WARM_UP_STEPS)
+    time_steps(step, WARM_UP_STEPS)
     if variant == "discarding":
         probes = ctypes.CDLL(PROBES)
         probes.start_discarding()
-        take_turn(step, WARM_UP_STEPS)
+        time_steps(step, WARM_UP_STEPS)
         totals["records"] = probes.count_records(False) / WARM_UP_STEPS
     run = whyidle.profile(output=folder).start() if variant == "whyidle" else None
-    before_ns = cpu_ns_by_thread()
+    before_ns = cpu_ns_by_thread("self")
     all_steps = WARM_UP_STEPS
-    pipe.send(take_turn(step, WARM_UP_STEPS))
-    for steps in iter(pipe.recv, 0):
+    pipe.send(time_steps(step, WARM_UP_STEPS))
+    for _ in iter(pipe.recv, "stop"):
         # A window for each turn. Starting and stopping it, which takes long, is not timed.
         with torch.profiler.profile() if variant == "torch.profiler" else contextlib.nullcontext():
-            turn = take_turn(step, steps)
-        all_steps += steps
-        pipe.send(turn)
+            pipe.send("begun")
+            for _ in iter(pipe.recv, "end"):
+                pipe.send(time_steps(step, SLICE_STEPS))
+                all_steps += SLICE_STEPS
+        pipe.send("ended")
     if variant in ("discarding", "whyidle"):
         # The analysis is a second behind, and a call that ends lets it catch up.
         time.sleep(0.2)
         torch.cuda.synchronize()
         time.sleep(1.2)
     for role in ("records", "sampler"):
-        totals[role + "_cpu_ns"] = (cpu_ns_by_thread()[role] - before_ns[role]) / all_steps
+        totals[role + "_cpu_ns"] = (cpu_ns_by_thread("self")[role] - before_ns[role]) / all_steps
     if run:
         report = run.stop()
         totals["warnings"] = [each.code for each in report.warnings if each.code != "late_start"]
@@ -126,20 +122,43 @@ class Player:
         self.process = context.Process(target=serve, args=(variant, folder, other_end))
         self.process.start()
         other_end.close()
-        self.warm_up = self.pipe.recv()
+        self.pipe.recv()
         os.kill(self.process.pid, signal.SIGSTOP)
 
-    def ask(self, steps):
-        self.pipe.send(steps)
+    def tell(self, message):
+        self.pipe.send(message)
         os.kill(self.process.pid, signal.SIGCONT)
+
+    def ask(self, message):
+        self.tell(message)
         answer = self.pipe.recv()
-        if steps:
-            os.kill(self.process.pid, signal.SIGSTOP)
+        os.kill(self.process.pid, signal.SIGSTOP)
         return answer
+
+    def cpu_ns(self):
+        return cpu_ns_by_thread(self.process.pid)["job"]
 
     def end(self):
         self.process.kill()
         self.process.join()
+
+
+def play_turn(players):
+    """The time of a step, by variant."""
+    for player in players.values():
+        player.ask("begin")
+    cpu_before_ns = {variant: player.cpu_ns() for variant, player in players.items()}
+    wall_ns = dict.fromkeys(players, 0)
+    # Always in one order, so that none follows itself and finds its data still in the cache.
+    for variant in random.sample(list(players), len(players)) * SLICES:
+        wall_ns[variant] += players[variant].ask("slice")
+    steps = SLICES * SLICE_STEPS
+    turn = {}
+    for variant, player in players.items():
+        cpu_ns = player.cpu_ns() - cpu_before_ns[variant]
+        turn[variant] = {"wall_ns": wall_ns[variant] / steps, "cpu_ns": cpu_ns / steps}
+        player.ask("end")
+    return turn
 
 
 def play_round(turns):
@@ -148,17 +167,13 @@ def play_round(turns):
         for variant in random.sample(VARIANTS, len(VARIANTS)):
             players[variant] = Player(variant, folder)
             ends.callback(players[variant].end)
-        steps = max(round(TURN_SECONDS * 1e9 / players["plain"].warm_up["cpu_ns"]), 5)
-        results = {variant: {"turns": []} for variant in VARIANTS}
-        for number in range(turns):
-            # The two whose difference is smallest get the most turns, and follow each other.
-            order = random.sample(["discarding", "whyidle"], 2)
-            order += ["plain", "torch.profiler"] if number % 6 == 0 else []
-            for variant in order:
-                results[variant]["turns"].append(players[variant].ask(steps))
-        for variant, player in players.items():
-            results[variant] |= player.ask(0)
-        return results
+        # The two whose difference is smallest get the most turns.
+        closest = {variant: players[variant] for variant in ("discarding", "whyidle")}
+        played = [play_turn(closest if number else players) for number in range(turns)]
+        for player in players.values():
+            player.tell("stop")
+        totals = {variant: players[variant].pipe.recv() for variant in VARIANTS}
+        return {"turns": played, "totals": totals}
 
 
 def time_scopes():
@@ -171,6 +186,8 @@ def time_scopes():
 
 if __name__ == "__main__":
     deadline = time.monotonic() + float(sys.argv[1])
-    while time.monotonic() < deadline:
+    rounds = 0
+    while rounds < 2 or time.monotonic() < deadline:
         print(json.dumps(play_round(int(sys.argv[2]))), flush=True)
+        rounds += 1
     print(json.dumps(time_scopes()))
