@@ -1,8 +1,8 @@
 whyidle_library(analysis
   accountant.cpp analyzer.cpp call_index.cpp device_replay.cpp device_sweep.cpp diff.cpp digest.cpp
   economics.cpp host_timeline.cpp idle_causes.cpp join.cpp merge.cpp piece.cpp piece_cutter.cpp
-  repeats.cpp replay.cpp sequencer.cpp shares.cpp step_finder.cpp step_log.cpp step_rules.cpp
-  step_series.cpp timeline.cpp timeline_keeper.cpp utilization.cpp work_profile.cpp
+  repeats.cpp replay.cpp sample_spreader.cpp sequencer.cpp shares.cpp step_finder.cpp step_log.cpp
+  step_rules.cpp step_series.cpp timeline.cpp timeline_keeper.cpp utilization.cpp work_profile.cpp
   findings/case.cpp findings/collectives.cpp findings/host.cpp findings/judge.cpp
   findings/late_ranks.cpp findings/loader.cpp findings/other_gaps.cpp findings/stragglers.cpp
   findings/transfers.cpp findings/waste.cpp

@@ -119,7 +119,8 @@ void Accountant::take_operation(const Item& item, const Recording& recording) {
   if (timed) {
     const bool first_input = is_input_copy(event.kind) && !share.has_input;
     share.has_input |= first_input;
-    queue_.push(item, host_.just_queued_wait(item.launch.thread), first_input);
+    queue_.push(item, replayer_.whereabouts(), host_.just_queued_wait(item.launch.thread),
+                first_input);
     ++device.queued;
 
     const WorkProfile& profile = profiler_.profile(event, recording);
@@ -180,7 +181,8 @@ void Accountant::begin(const QueuedOperation& operation, const NameTable& names,
   device.sweep.run_until(event.start_ns, stretches_);
   const Nanos idle_since_ns = device.sweep.position_ns().value_or(event.start_ns);
   if (idle_since_ns < event.start_ns) {
-    Idle idle{idle_since_ns, event.start_ns, device.sweep.ended_with_copy_to_host()};
+    Idle idle{idle_since_ns, event.start_ns, operation.whereabouts,
+              device.sweep.ended_with_copy_to_host()};
     if (operation.follows_stream_wait) {
       idle.other_devices_busy_until_ns = busy_until_ns_except(event.device);
     }

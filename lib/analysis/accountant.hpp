@@ -38,7 +38,7 @@ class Accountant {
   /// Whether a thread that leads the work has used a loader, unlike one that prefetches for it.
   [[nodiscard]] bool saw_leading_loader() const { return saw_leading_loader_; }
 
-  [[nodiscard]] const HostPace& host_pace() const { return replayer_.pace(); }
+  [[nodiscard]] HostPace host_pace() const { return replayer_.pace(); }
 
   [[nodiscard]] bool has_closed_piece() const {
     return cutter_.oldest_number() != cutter_.open_number();

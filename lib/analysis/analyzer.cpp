@@ -61,7 +61,7 @@ class Analyzer::Stages {
 
   [[nodiscard]] std::size_t held_count() const { return sequencer_.held_count(); }
 
-  [[nodiscard]] const HostPace& host_pace() const { return state_.accountant.host_pace(); }
+  [[nodiscard]] HostPace host_pace() const { return state_.accountant.host_pace(); }
 
   [[nodiscard]] const std::vector<Segment>& segments() const {
     static const std::vector<Segment> kNone;
@@ -344,7 +344,7 @@ Digest Analyzer::checkpoint_to_watermark() const {
   return digest;
 }
 
-const HostPace& Analyzer::host_pace() const {
+HostPace Analyzer::host_pace() const {
   return stages_->host_pace();
 }
 

@@ -49,7 +49,7 @@ class Analyzer final : public EventSink {
   Digest conclude();
 
   /// Up to the watermark.
-  [[nodiscard]] const HostPace& host_pace() const;
+  [[nodiscard]] HostPace host_pace() const;
 
   // For a capture. A checkpoint is a snapshot without the steps that `on_logged` has been given.
 

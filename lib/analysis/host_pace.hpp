@@ -11,15 +11,11 @@ struct HostPace {
   static constexpr Nanos kLongestSparsePause = 12'500 * kMicrosecond;
 
   Nanos dispatch_ns = 0;
-  Nanos short_silence_ns = 0;
-
-  void add_silence(Nanos duration_ns) {
-    short_silence_ns += duration_ns < kLongestSparsePause ? duration_ns : 0;
-  }
+  Nanos unsampled_ns = 0;  ///< In shorter silences for which no sample stands.
 
   [[nodiscard]] bool allows_sparse_samples() const {
     constexpr Nanos kLeastDispatch = 250 * kMillisecond;
-    return dispatch_ns >= kLeastDispatch && short_silence_ns < dispatch_ns / 50;
+    return dispatch_ns >= kLeastDispatch && unsampled_ns < dispatch_ns / 20;
   }
 };
 

@@ -37,23 +37,6 @@ std::pair<bool, std::size_t> measure_quiet_run(const std::vector<HostSlice>& sli
   return {last.quiet_since_ns < last.end_ns - kShortestSilence, end};
 }
 
-/// Gives each slice of a quiet run the state of the sample before it, or else of the first one.
-/// A silence is then explained whole, or, if no sample fell into it, not at all.
-void spread_samples(std::span<HostSlice> run) {
-  const auto first =
-      std::ranges::find_if(run, [](const HostSlice& slice) { return slice.state.is_sampled; });
-  if (first == run.end()) {
-    return;
-  }
-  HostState sample = first->state;
-  for (HostSlice& slice : run) {
-    sample = slice.state.is_sampled ? slice.state : sample;
-    sample.range = slice.state.range;
-    sample.range_since_ns = slice.state.range_since_ns;
-    slice.state = sample;
-  }
-}
-
 Reason after_call_reason(const Idle& idle, Nanos from_ns, const QueuedOperation& next) {
   if (idle.end_ns - from_ns <= kLongestLaunchLatency) {
     return is_transfer(next.event.kind) ? Reason::staging : Reason::launch_latency;
@@ -84,8 +67,8 @@ void IdleCauses::explain(const Idle& idle, const QueuedOperation& next, HostTime
   const Nanos returned_ns = std::clamp(seen ? launch.end_ns : kDawn, cut_ns, idle.end_ns);
 
   if (cut_ns > idle.start_ns) {
-    explain_late_host({idle.start_ns, cut_ns, idle.follows_copy_to_host}, launch.thread,
-                      next.first_input, host, out);
+    explain_late_host({idle.start_ns, cut_ns, idle.whereabouts, idle.follows_copy_to_host},
+                      launch.thread, next.first_input, host, out);
   }
   if (is_transfer(next.event.kind)) {
     append(out, {cut_ns, returned_ns, Reason::staging});
@@ -119,7 +102,9 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
     const HostState& state = slices_[i].state;
     if (!state.reason && i >= quiet_until) {
       std::tie(silence, quiet_until) = measure_quiet_run(slices_, i);
-      spread_samples(std::span(slices_).subspan(i, quiet_until - i));
+      if (silence) {
+        samples_.spread(std::span(slices_).subspan(i, quiet_until - i), idle.whereabouts);
+      }
     }
     Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location, false,
                     state.span};

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "analysis/host_timeline.hpp"
+#include "analysis/sample_spreader.hpp"
 #include "analysis/sequencer.hpp"
 #include "analysis/stretch.hpp"
 
@@ -15,6 +16,7 @@ inline constexpr Nanos kShortestModuleLoad = 20 * kMillisecond;
 struct QueuedOperation {
   Event event;
   Launch launch;
+  Whereabouts whereabouts = 0;  ///< Before the launch.
   bool follows_stream_wait = false;
   bool first_input = false;  ///< The first copy to its device since a step may have begun.
 };
@@ -23,6 +25,7 @@ struct QueuedOperation {
 struct Idle {
   Nanos start_ns = 0;
   Nanos end_ns = 0;
+  Whereabouts whereabouts = 0;  ///< Of the host, at its end.
   bool follows_copy_to_host = false;
   Nanos other_devices_busy_until_ns = kDawn;
 };
@@ -42,10 +45,13 @@ class IdleCauses {
   /// True only if that would give a single stretch of dispatch. Between most launches it is.
   static bool is_dispatch(const Idle& idle, ThreadId thread, HostTimeline& host);
 
+  [[nodiscard]] Nanos unsampled_ns() const { return samples_.unsampled_ns(); }
+
  private:
   void explain_launch_call(Nanos from_ns, Nanos to_ns, ThreadId thread, HostTimeline& host,
                            std::vector<Stretch>& out);
 
+  SampleSpreader samples_;
   std::vector<HostSlice> slices_;  // Scratch space.
 };
 

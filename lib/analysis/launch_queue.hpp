@@ -12,11 +12,12 @@ namespace whyidle {
 /// Most begin in the order of their launches. Only the others go through a heap.
 class LaunchQueue {
  public:
-  void push(const Item& item, bool follows_stream_wait, bool first_input) {
+  void push(const Item& item, Whereabouts whereabouts, bool follows_stream_wait, bool first_input) {
     const bool overtakes = !in_order_.empty() && comes_before(item.event, in_order_.back().event);
     QueuedOperation& operation = overtakes ? heap_.emplace_back() : in_order_.emplace_back();
     operation.event = item.event;
     operation.launch = item.launch;
+    operation.whereabouts = whereabouts;
     operation.follows_stream_wait = follows_stream_wait;
     operation.first_input = first_input;
     if (overtakes) {

@@ -66,6 +66,7 @@ void Replayer::take_operation(const Item& item, const WorkProfile& profile, Host
   if (item.launch.basis == Launch::Basis::estimated && !is_in_call(item.at_ns)) {
     run_host_until(item.at_ns, item.launch.thread, false, host, tally);
   }
+  whereabouts_ = after_launching(whereabouts_, item.event.name);
   const bool is_calls = call_.is_open && call_.event.id == item.event.id && item.event.id != 0;
   if (is_calls && is_input_copy(item.event.kind)) {
     begin_upload(item, call_, tally);
@@ -121,28 +122,23 @@ void Replayer::run_host_until(Nanos time_ns, ThreadId thread, bool ends_in_input
   if (from_ns >= time_ns) {
     return;
   }
-  if (IdleCauses::is_dispatch({from_ns, time_ns}, thread, host)) {
+  const Idle late{from_ns, time_ns, whereabouts_};
+  if (IdleCauses::is_dispatch(late, thread, host)) {
     spend({from_ns, time_ns, Reason::dispatch}, tally);
     return;
   }
   stretches_.clear();
-  host_causes_.explain_late_host({from_ns, time_ns}, thread, ends_in_input, host, stretches_);
+  host_causes_.explain_late_host(late, thread, ends_in_input, host, stretches_);
   const ThreadId driver = host.driver().value_or(thread);
   if (thread != driver && std::ranges::count(stretches_, Reason::sync, &Stretch::reason) > 0) {
     stretches_.clear();
-    host_causes_.explain_late_host({from_ns, time_ns}, driver, ends_in_input, host, stretches_);
+    host_causes_.explain_late_host(late, driver, ends_in_input, host, stretches_);
   }
   Nanos stall_ns = 0;
-  Nanos silent_ns = 0;
   for (const Stretch& stretch : stretches_) {
     spend(stretch, tally);
     stall_ns += stretch.reason == Reason::workers ? stretch.duration_ns() : 0;
-    // A fetch with no span is known from samples alone.
-    const bool is_silent = stretch.reason == Reason::host_code ||
-                           (stretch.reason == Reason::fetch && stretch.span == 0);
-    silent_ns += is_silent ? stretch.duration_ns() : 0;
   }
-  pace_.add_silence(silent_ns);
   if (stall_ns > kShortestStall) {
     ++tally[Count::worker_stalls];
     tally[Count::worker_stall_ns] += stall_ns;
@@ -158,7 +154,7 @@ void Replayer::spend(const Stretch& stretch, Tally& tally) {
   shift_[Fix::silence] -= reason == Reason::fetch ? duration_ns : 0;
   shift_[Fix::host_code_but_silence] -= reason == Reason::host_code ? duration_ns : 0;
   silence_ns_ += stretch.maybe_loader ? duration_ns : 0;
-  pace_.dispatch_ns += reason == Reason::dispatch ? duration_ns : 0;
+  dispatch_ns_ += reason == Reason::dispatch ? duration_ns : 0;
 
   tally[Count::fetch_ns] += reason == Reason::fetch ? duration_ns : 0;
   if (cause_of(reason) == Cause::data_loader) {

@@ -33,7 +33,8 @@ class Replayer {
   /// It will not ask the host about anything earlier. Empty until its first call.
   [[nodiscard]] std::optional<Nanos> position_ns() const { return host_ns_; }
 
-  [[nodiscard]] const HostPace& pace() const { return pace_; }
+  [[nodiscard]] Whereabouts whereabouts() const { return whereabouts_; }
+  [[nodiscard]] HostPace pace() const { return {dispatch_ns_, host_causes_.unsampled_ns()}; }
 
   void restart_at(Nanos time_ns);
 
@@ -64,7 +65,8 @@ class Replayer {
 
   DeviceReplay devices_;
   IdleCauses host_causes_;
-  HostPace pace_;
+  Whereabouts whereabouts_ = 0;
+  Nanos dispatch_ns_ = 0;
   std::vector<Stretch> stretches_;  // Scratch space.
   std::optional<Nanos> host_ns_;    // How far the host has been replayed, in real time.
   PerFix shift_;                    // Replayed time less real time, at that point.

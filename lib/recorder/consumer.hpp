@@ -40,7 +40,7 @@ class Consumer final : private EventSink {
   [[nodiscard]] RankSummary snapshot() const;
 
   /// Not after close().
-  [[nodiscard]] const HostPace& host_pace() const { return analyzer_.host_pace(); }
+  [[nodiscard]] HostPace host_pace() const { return analyzer_.host_pace(); }
 
   /// Writes the report if there is a folder for it. Call it after close().
   RankSummary finish();

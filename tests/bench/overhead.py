@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from statistics import fmean, median, stdev
 
-TURNS = 12
+TURNS = 30
 MOST_ADDED = 0.03
 MOST_OF_TORCH_PROFILER = 0.1
 LEAST_HEADROOM = 20

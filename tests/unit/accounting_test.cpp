@@ -266,7 +266,7 @@ TEST_CASE("a stack sample speaks for the whole silence that it falls in") {
   const auto [kind, reason, every] = GENERATE(table<EventKind, Reason, int>({
       {EventKind::frame, Reason::host_code, 1},
       {EventKind::iterator_frame, Reason::fetch, 1},
-      {EventKind::iterator_frame, Reason::fetch, 2},  // The silences between are inferred.
+      {EventKind::iterator_frame, Reason::fetch, 2},
   }));
   JobBuilder job;
   job.launch(kUs);
@@ -283,7 +283,30 @@ TEST_CASE("a stack sample speaks for the whole silence that it falls in") {
   const DeviceReport device = job.first_device();
   CHECK(device.total.gap_ns(reason) > 79 * kMs);
   CHECK(device.sites.at(0).location == "sampled");
-  CHECK(device.sites.at(0).count == 10 / every);
+  // The second step's silence is the first to follow a whole step. Without a sample it is inferred.
+  CHECK(device.sites.at(0).count == (every == 1 ? 10 : 9));
+}
+
+TEST_CASE("a silence with no sample takes its line only from one like it") {
+  JobBuilder job;
+  const auto pause_after = [&](std::string_view kernel, Nanos duration_ns, bool is_sampled) {
+    repeat(4, [&] { job.launch(kUs, EventKind::kernel, kernel); });
+    job.sleep(duration_ns);
+    if (is_sampled) {
+      job.spend(EventKind::frame, kUs, "sampled").detail = kSampledFrame;
+    }
+  };
+  pause_after("a", 3 * kMs, true);
+  pause_after("a", 20 * kMs, true);
+  const auto [kernel, duration_ns, count] = GENERATE(table<std::string_view, Nanos, int>({
+      {"a", 3500 * kUs, 3},
+      {"b", 3 * kMs, 2},
+      {"a", 9 * kMs, 2},
+      {"a", 20 * kMs, 2},  // It would have held one, had the thread been sampled.
+  }));
+  pause_after(kernel, duration_ns, false);
+  job.launch(kUs);
+  CHECK(job.first_device().sites.at(0).count == count);
 }
 
 TEST_CASE("a copy's time belongs to the line of its call") {

@@ -139,16 +139,19 @@ TEST_CASE("a replay that cannot explain the run predicts nothing") {
   CHECK_FALSE(report.findings.at(0).predicted_step_ns);
 }
 
-TEST_CASE("samples may be sparse in a job that is busy launching and has few short silences") {
-  const auto allows_sparse_samples = [](int steps, Nanos silence_ns) {
+TEST_CASE("samples may be sparse in a job that is busy launching and whose silences have lines") {
+  const auto allows_sparse_samples = [](int steps, Nanos silence_ns, int sampled_step = -1) {
     JobBuilder job;
-    repeat(steps, [&] {
+    for (int step = 0; step < steps; ++step) {
       repeat(100, [&] {
         job.launch(2 * kUs);
         job.sleep(100 * kUs);
       });
       job.sleep(silence_ns);
-    });
+      if (step == sampled_step) {
+        job.spend(EventKind::frame, kUs, "train.py:7").detail = kSampledFrame;
+      }
+    }
     Analyzer analyzer(job.recording);
     for (const Event& event : job.events) {
       analyzer.add(event);
@@ -158,6 +161,7 @@ TEST_CASE("samples may be sparse in a job that is busy launching and has few sho
   };
   CHECK(allows_sparse_samples(40, 0));
   CHECK(allows_sparse_samples(40, 20 * kMs));
+  CHECK(allows_sparse_samples(40, 3 * kMs, 2));
   CHECK_FALSE(allows_sparse_samples(40, 3 * kMs));
   CHECK_FALSE(allows_sparse_samples(10, 0));
 }
