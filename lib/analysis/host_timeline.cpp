@@ -49,7 +49,7 @@ constexpr Claim claim_of(EventKind kind) {
 }
 
 /// Fills in a fresh `state`. Copying one that was just written field by field stalls the processor.
-void find_state(const std::vector<Event>& open, HostState& state) {
+inline void find_state(const std::vector<Event>& open, HostState& state) {
   int strength = 1;
   NameId frame = 0;
   const Event* sample = nullptr;

@@ -14,7 +14,9 @@ class LaunchQueue {
  public:
   void push(const Item& item, Whereabouts whereabouts, bool follows_stream_wait, bool first_input) {
     const bool overtakes = !in_order_.empty() && comes_before(item.event, in_order_.back().event);
-    QueuedOperation& operation = overtakes ? heap_.emplace_back() : in_order_.emplace_back();
+    static constexpr QueuedOperation kBlank;  // Quicker to copy than to clear one.
+    QueuedOperation& operation =
+        overtakes ? heap_.emplace_back(kBlank) : in_order_.emplace_back(kBlank);
     operation.event = item.event;
     operation.launch = item.launch;
     operation.whereabouts = whereabouts;

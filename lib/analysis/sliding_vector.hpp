@@ -31,7 +31,8 @@ class SlidingVector {
 
   template <typename... Arguments>
   Element& emplace_back(const Arguments&... arguments) {
-    if (elements_.size() == elements_.capacity() && 3 * first_ >= std::ssize(elements_)) {
+    if (elements_.size() == elements_.capacity() && 3 * first_ >= std::ssize(elements_) &&
+        first_ >= kLeastSlide) {
       elements_.erase(elements_.begin(), begin());
       first_ = 0;
     }
@@ -58,6 +59,8 @@ class SlidingVector {
   }
 
  private:
+  static constexpr std::ptrdiff_t kLeastSlide = 8;
+
   std::vector<Element> elements_;
   std::ptrdiff_t first_ = 0;
 };

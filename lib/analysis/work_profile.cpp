@@ -37,9 +37,11 @@ double pinned_bytes_per_ns(const DeviceLimits& limits) {
   return limits.generation >= 9 ? 50 : limits.generation == 8 ? 24 : 12;
 }
 
-void add_geometry(WorkProfile& profile, const Geometry& geometry, const DeviceLimits& limits) {
+void set_geometry(WorkProfile& profile, const Geometry& geometry, const DeviceLimits& limits) {
   if (geometry.blocks == 0 || geometry.threads == 0 || limits.sms <= 0 ||
       limits.threads_per_sm <= 0) {
+    profile.fill.reset();
+    profile.occupancy = 0;
     return;
   }
   const std::int64_t threads =
@@ -88,19 +90,25 @@ const WorkProfile& WorkProfiler::profile(const Event& operation, const Recording
   const auto known = recording.device_limits.find(operation.device);
   const DeviceLimits& limits = known != recording.device_limits.end() ? known->second : kUnknown;
   if (operation.kind != EventKind::kernel || operation.name >= recording.names.size()) {
-    return latest_ = {.pinned_bytes_per_ns = pinned_bytes_per_ns(limits)};
+    return of_other_work_ = {.pinned_bytes_per_ns = pinned_bytes_per_ns(limits)};
   }
   if (operation.name >= by_name_.size()) {
     by_name_.resize(recording.names.size());
   }
-  std::optional<WorkProfile>& named = by_name_[operation.name];
-  if (!named) {
-    named = profile_of_name(recording.names[operation.name]);
+  std::optional<Latest>& latest = by_name_[operation.name];
+  if (latest && latest->geometry == operation.detail && latest->limits == limits) {
+    return latest->profile;
   }
-  latest_ = *named;
-  latest_.plain_matmul &= limits.generation >= 7;  // Older devices have no Tensor Cores.
-  add_geometry(latest_, Geometry::unpack(operation.detail), limits);
-  return latest_;
+  if (!latest) {
+    const WorkProfile named = profile_of_name(recording.names[operation.name]);
+    latest = {named, named.plain_matmul};
+  }
+  latest->geometry = operation.detail;
+  latest->limits = limits;
+  // Older devices have no Tensor Cores.
+  latest->profile.plain_matmul = latest->is_plain_matmul && limits.generation >= 7;
+  set_geometry(latest->profile, Geometry::unpack(operation.detail), limits);
+  return latest->profile;
 }
 
 void count_operation(const Item& item, const WorkProfile& profile, Tally& tally) {

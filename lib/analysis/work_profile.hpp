@@ -32,8 +32,16 @@ class WorkProfiler {
   const WorkProfile& profile(const Event& operation, const Recording& recording);
 
  private:
-  std::vector<std::optional<WorkProfile>> by_name_;
-  WorkProfile latest_;
+  /// The latest kernel of one name. The next is often launched in the same way.
+  struct Latest {
+    WorkProfile profile;
+    bool is_plain_matmul = false;  // Whatever the device.
+    std::uint64_t geometry = 0;
+    DeviceLimits limits;
+  };
+
+  std::vector<std::optional<Latest>> by_name_;
+  WorkProfile of_other_work_;
 };
 
 void count_operation(const Item& item, const WorkProfile& profile, Tally& tally);
