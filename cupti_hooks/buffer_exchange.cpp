@@ -43,8 +43,12 @@ BufferExchange::~BufferExchange() {
 std::span<std::uint8_t> BufferExchange::lend(Nanos now_ns) noexcept {
   try {
     const std::lock_guard lock(mutex_);
-    Appetite& appetite = appetites_[number_of_this_thread() % appetites_.size()];
-    std::size_t bytes = appetite.next_bytes(now_ns);
+    const std::size_t thread = number_of_this_thread();
+    Appetite& appetite = appetites_[thread % appetites_.size()];
+    // Where threads come and go, as in DataParallel, most never need a second buffer.
+    const bool is_newcomer = thread > newest_thread_ && appetite.bytes != 0;
+    newest_thread_ = std::max(newest_thread_, thread);
+    std::size_t bytes = is_newcomer ? kSmallestBytes : appetite.next_bytes(now_ns);
     bytes = lent_bytes_ + bytes > kMostBytes / 2 ? std::min(bytes, kLargestBytes / 16) : bytes;
     if (may_decline_ && lent_bytes_ + bytes > kMostBytes) {
       return {};
@@ -55,7 +59,9 @@ std::span<std::uint8_t> BufferExchange::lend(Nanos now_ns) noexcept {
     const std::span<std::uint8_t> buffer = take_free(bytes);
     loans_.push_back({buffer, now_ns});
     lent_bytes_ += bytes;
-    appetite = {buffer.data(), now_ns, bytes, bytes};
+    if (!is_newcomer) {
+      appetite = {buffer.data(), now_ns, bytes, bytes};
+    }
     has_lent_ = true;
     return buffer;
   } catch (...) {

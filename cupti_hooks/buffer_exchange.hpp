@@ -74,6 +74,7 @@ class BufferExchange {
   std::vector<std::span<std::uint8_t>> free_;
   std::vector<Loan> loans_;
   std::array<Appetite, 64> appetites_{};  // Further threads share them.
+  std::size_t newest_thread_ = 0;
   std::size_t free_bytes_ = 0;
   std::size_t lent_bytes_ = 0;
   std::vector<Batch> queue_;

@@ -67,12 +67,14 @@ class HostTimeline {
   /// Promises that nothing before `time_ns` will be asked about, so that its room can be reused.
   void expire_before(Nanos time_ns) { expired_ns_ = time_ns; }
 
-  /// The changes of state since the time last given to forget_before().
-  [[nodiscard]] std::size_t size() const { return size_; }
+  /// The changes of state since the time last given to forget_before(). A thread counts as many.
+  [[nodiscard]] std::size_t size() const { return size_ + (kChangesPerThread * threads_.size()); }
   /// Also drops the threads that have done nothing since.
   void forget_before(Nanos time_ns);
 
  private:
+  static constexpr std::size_t kChangesPerThread = 32;
+
   struct Change {
     Nanos at_ns;
     Nanos quiet_since_ns;
