@@ -7,11 +7,11 @@ namespace whyidle {
 /// How the host has spent the time between its CUDA calls. It tells how often stacks must be
 /// sampled: each sample slows a job that is busy launching, and only short silences need many.
 struct HostPace {
-  /// The longest time between two samples when they are sparse. A longer silence holds one anyway.
+  /// The longest time between two samples when they are sparse.
   static constexpr Nanos kLongestSparsePause = 12'500 * kMicrosecond;
 
   Nanos dispatch_ns = 0;
-  Nanos unsampled_ns = 0;  ///< In shorter silences for which no sample stands.
+  Nanos unsampled_ns = 0;  ///< In silences shorter than that, for which no sample stands.
 
   [[nodiscard]] bool allows_sparse_samples() const {
     constexpr Nanos kLeastDispatch = 250 * kMillisecond;

@@ -8,6 +8,8 @@ namespace {
 
 /// Bounds the cost of spans that are never closed.
 constexpr std::size_t kMostOpenSpans = 512;
+/// Of a thread's changes of state, for the sake of records that come late.
+constexpr std::size_t kLeastKept = 1024;
 /// NCCL queues the waits of all of a process's devices first, and then launches on each.
 constexpr int kLaunchesAfterWait = 64;
 
@@ -141,7 +143,7 @@ void HostTimeline::record_state(Thread& thread, Nanos at_ns) {
     change.quiet_since_ns = state.reason || last.state.reason ? change.at_ns : last.quiet_since_ns;
   }
   ++size_;
-  while (thread.changes.size() > 2 && thread.changes[1].at_ns <= expired_ns_) {
+  while (thread.changes.size() > kLeastKept && thread.changes[1].at_ns <= expired_ns_) {
     thread.changes.pop_front();
   }
 }

@@ -9,6 +9,8 @@ namespace whyidle {
 namespace {
 
 constexpr std::size_t kMostRemembered = 1024;
+/// Longer silences count as equally long.
+constexpr Nanos kLongestDistinct = 16 * kMillisecond;
 
 /// Returns the last sample.
 HostState spread_from(HostState sample, std::span<HostSlice> silence) {
@@ -25,8 +27,11 @@ HostState spread_from(HostState sample, std::span<HostSlice> silence) {
 
 void SampleSpreader::spread(std::span<HostSlice> silence, Whereabouts whereabouts) {
   const HostSlice& last = silence.back();
-  const bool is_short = last.quiet_since_ns > last.end_ns - HostPace::kLongestSparsePause;
-  const Nanos length_ms = is_short ? (last.end_ns - last.quiet_since_ns) / kMillisecond : 0;
+  // Where the device was still busy when the silence began, only its last part is here.
+  const Nanos part_ns = last.end_ns - silence.front().start_ns;
+  const bool is_short = part_ns < HostPace::kLongestSparsePause;
+  const Nanos length_ms =
+      (last.end_ns - std::max(last.quiet_since_ns, last.end_ns - kLongestDistinct)) / kMillisecond;
   const std::pair key(whereabouts,
                       static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length_ms))));
   const auto first =
@@ -36,13 +41,11 @@ void SampleSpreader::spread(std::span<HostSlice> silence, Whereabouts whereabout
     if (latest_.size() >= kMostRemembered) {
       latest_.clear();
     }
-    if (is_short) {
-      latest_[key] = sample;
-    }
+    latest_[key] = sample;
   } else if (const auto like = latest_.find(key); is_short && like != latest_.end()) {
     spread_from(like->second, silence);
   } else if (is_short) {
-    unsampled_ns_ += last.end_ns - silence.front().start_ns;
+    unsampled_ns_ += part_ns;
   }
 }
 

@@ -13,7 +13,11 @@ class SlidingVector {
  public:
   SlidingVector() = default;
   SlidingVector(const SlidingVector& other) : elements_(other.begin(), other.end()) {}
-  SlidingVector& operator=(const SlidingVector&) = default;
+  SlidingVector& operator=(const SlidingVector& other) {
+    elements_ = std::vector<Element>(other.begin(), other.end());
+    first_ = 0;
+    return *this;
+  }
   ~SlidingVector() = default;
 
   [[nodiscard]] auto begin() { return elements_.begin() + first_; }

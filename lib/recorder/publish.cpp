@@ -81,10 +81,11 @@ struct MergedRun {
     for (const DeviceReport& device : report.devices) {
       all.insert(device.rank);
     }
-    const std::set<int> chosen = choose_drawn_ranks(all, report.stragglers);
+    std::set<int> chosen = choose_drawn_ranks(all, report.stragglers);
     std::set<std::size_t> places;
+    // One capture for each: many processes may have the same rank, and the job is waiting to exit.
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-      if (!ranks[i].devices.empty() && chosen.contains(ranks[i].devices.front().rank)) {
+      if (!ranks[i].devices.empty() && chosen.erase(ranks[i].devices.front().rank) > 0) {
         places.insert(i);
       }
     }

@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from statistics import fmean, median, stdev
+from statistics import fmean, stdev
 
 TURNS = 30
 MOST_ADDED = 0.03
@@ -52,11 +52,11 @@ def added(values):
     return f"{fmean(values) - 1:+.1%} ± {2 * stdev(values) / math.sqrt(len(values)):.1%}"
 
 
-def main(seconds="150"):
+def main(seconds="180"):
     rounds, scopes = run_job(seconds)
 
     def usual(variant, field):
-        return median(each["totals"][variant][field] for each in rounds)
+        return fmean(each["totals"][variant][field] for each in rounds)
 
     def step_ns(variant, clock):
         return fmean(t[variant][clock] for each in rounds for t in each["turns"] if variant in t)
@@ -94,9 +94,13 @@ def main(seconds="150"):
         f"{scopes['clock_read_ns']:.0f} ns.\n"
     )
     targets = [
-        (f"adds {ours:.1%} to the step time", f"at most {MOST_ADDED:.0%}", ours <= MOST_ADDED),
         (
-            f"adds {ours / theirs:.2f} of what torch.profiler adds",
+            f"adds {ours:.1%} to the discarding client's step time",
+            f"at most {MOST_ADDED:.0%}",
+            ours <= MOST_ADDED,
+        ),
+        (
+            f"adds {ours / theirs:.2f} of what torch.profiler adds to it",
             f"at most {MOST_OF_TORCH_PROFILER}",
             ours <= MOST_OF_TORCH_PROFILER * theirs,
         ),

@@ -169,7 +169,8 @@ def play_round(turns):
             ends.callback(players[variant].end)
         # The two whose difference is smallest get the most turns.
         closest = {variant: players[variant] for variant in ("discarding", "whyidle")}
-        played = [play_turn(closest if number else players) for number in range(turns)]
+        play_turn(players)  # Not counted: torch.profiler's first window may cost more.
+        played = [play_turn(closest if number % 10 else players) for number in range(turns)]
         for player in players.values():
             player.tell("stop")
         totals = {variant: players[variant].pipe.recv() for variant in VARIANTS}

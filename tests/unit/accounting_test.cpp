@@ -309,6 +309,18 @@ TEST_CASE("a silence with no sample takes its line only from one like it") {
   CHECK(job.first_device().sites.at(0).count == count);
 }
 
+TEST_CASE("the short end of a long silence takes its line from one like it") {
+  JobBuilder job;
+  for (int step = 0; step < 10; ++step) {
+    repeat(4, [&] { job.launch(6500 * kUs); });
+    job.sleep(step == 0 ? 28 * kMs : 10 * kMs);
+    job.spend(EventKind::frame, kUs, "sampled").detail = kSampledFrame;
+    job.sleep(step == 0 ? 2 * kMs : 20 * kMs);
+  }
+  job.launch(kUs);
+  CHECK(job.first_device().sites.at(0).count == 10);
+}
+
 TEST_CASE("a copy's time belongs to the line of its call") {
   JobBuilder job;
   const Nanos start_ns = job.now_ns;

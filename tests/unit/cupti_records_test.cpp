@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstring>
+#include <thread>
 #include <vector>
 
 #include "catch.hpp"
@@ -265,6 +266,18 @@ TEST_CASE("a buffer is sized to be full within a second, whatever the rate") {
     }
     CHECK(filling_ns > 10 * kMillisecond);
     CHECK(filling_ns <= kSecond / 2);
+  }
+}
+
+TEST_CASE("threads that come and go get small buffers") {
+  BufferExchange exchange(true);
+  std::vector<std::span<std::uint8_t>> lent;
+  for (int i = 0; i < 1000; ++i) {
+    std::thread([&] { lent.push_back(exchange.lend(i)); }).join();
+  }
+  CHECK(lent.back().size() == BufferExchange::kSmallestBytes);
+  for (const std::span<std::uint8_t> buffer : lent) {
+    exchange.take_back(buffer.data(), 0, {});
   }
 }
 
