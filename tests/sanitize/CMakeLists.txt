@@ -17,4 +17,4 @@ foreach(target whyidle whyidle_python_hooks)
   target_precompile_headers(${target} REUSE_FROM whyidle_precompiled)
 endforeach()
 add_custom_target(sanitized DEPENDS
-  api_cases demo_training guest_cases planted_bugs planted_job sanitized_python)
+  api_cases demo_training guest_cases long_job planted_bugs planted_job sanitized_python)
