@@ -91,6 +91,8 @@ void Sequencer::release(Nanos watermark_ns, bool has_calls, const Take& take) {
     }
   }
   take(out);
+  host_events_.slide();
+  operations_.slide();
   sorted_count_ = host_events_.size();
   frontier_ns_ = watermark_ns;
 

@@ -35,16 +35,14 @@ class SlidingVector {
 
   template <typename... Arguments>
   Element& emplace_back(const Arguments&... arguments) {
-    if (elements_.size() == elements_.capacity() && 3 * first_ >= std::ssize(elements_) &&
-        first_ >= kLeastSlide) {
-      elements_.erase(elements_.begin(), begin());
-      first_ = 0;
+    if (elements_.size() == elements_.capacity()) {
+      slide();
     }
     return elements_.emplace_back(arguments...);
   }
 
   void pop_back() { elements_.pop_back(); }
-  void pop_front(std::ptrdiff_t count = 1) { first_ += count; }
+  void pop_front() { ++first_; }
 
   /// Drops those for which `is_done` holds. It is called in order, and cheapest for the first ones.
   template <typename Predicate>
@@ -54,6 +52,15 @@ class SlidingVector {
     }
     if (!empty()) {
       elements_.erase(std::remove_if(begin() + 1, end(), is_done), end());
+    }
+  }
+
+  /// Moves the elements to the front, if that frees enough. Left until the block is full, it would
+  /// make all of a large one resident.
+  void slide() {
+    if (first_ >= kLeastSlide && 3 * first_ >= std::ssize(elements_)) {
+      elements_.erase(elements_.begin(), begin());
+      first_ = 0;
     }
   }
 

@@ -27,7 +27,7 @@ TESTS = [
     f"tests/live/test_{name}.py"
     for name in (
         *("cpp_api", "guest", "other_profiler", "python_api", "records", "run_folder", "safety"),
-        "windows",
+        *("windows", "fleet", "follow", "launchers", "long_runs", "pytorch", "source_lines"),
     )
 ]
 LEFT_OUT = {
