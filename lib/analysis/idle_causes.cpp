@@ -26,17 +26,6 @@ constexpr Nanos kShortestSilence = kMillisecond;
   }
 }
 
-/// Whether the quiet run that starts at slices[first] is a silence, and the index after its end.
-std::pair<bool, std::size_t> measure_quiet_run(const std::vector<HostSlice>& slices,
-                                               std::size_t first) {
-  std::size_t end = first;
-  while (end < slices.size() && !slices[end].state.reason) {
-    ++end;
-  }
-  const HostSlice& last = slices[end - 1];
-  return {last.quiet_since_ns < last.end_ns - kShortestSilence, end};
-}
-
 Reason after_call_reason(const Idle& idle, Nanos from_ns, const QueuedOperation& next) {
   if (idle.end_ns - from_ns <= kLongestLaunchLatency) {
     return is_transfer(next.event.kind) ? Reason::staging : Reason::launch_latency;
@@ -93,7 +82,25 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
   }
   slices_.clear();
   host.describe(thread, idle.start_ns, idle.end_ns, slices_);
+  explain_slices(idle, ends_in_input, out);
+}
 
+/// Whether the quiet run that starts at slices_[first] is a silence, and the index after its end.
+std::pair<bool, std::size_t> IdleCauses::begin_quiet_run(std::size_t first,
+                                                         Whereabouts whereabouts) {
+  std::size_t end = first;
+  while (end < slices_.size() && !slices_[end].state.reason) {
+    ++end;
+  }
+  const HostSlice& last = slices_[end - 1];
+  const bool is_silence = last.quiet_since_ns < last.end_ns - kShortestSilence;
+  if (is_silence) {
+    samples_.spread(std::span(slices_).subspan(first, end - first), whereabouts);
+  }
+  return {is_silence, end};
+}
+
+void IdleCauses::explain_slices(const Idle& idle, bool ends_in_input, std::vector<Stretch>& out) {
   // After a blocking call has drained the device, the dispatch that refills it is that call's cost.
   std::optional<NameId> drained_at;
   bool silence = false;
@@ -101,10 +108,7 @@ void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_
   for (std::size_t i = 0; i < slices_.size(); ++i) {
     const HostState& state = slices_[i].state;
     if (!state.reason && i >= quiet_until) {
-      std::tie(silence, quiet_until) = measure_quiet_run(slices_, i);
-      if (silence) {
-        samples_.spread(std::span(slices_).subspan(i, quiet_until - i), idle.whereabouts);
-      }
+      std::tie(silence, quiet_until) = begin_quiet_run(i, idle.whereabouts);
     }
     Stretch stretch{slices_[i].start_ns, slices_[i].end_ns, state.reason, state.location, false,
                     state.span};

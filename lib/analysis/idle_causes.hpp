@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "analysis/host_timeline.hpp"
@@ -48,6 +50,8 @@ class IdleCauses {
   [[nodiscard]] Nanos unsampled_ns() const { return samples_.unsampled_ns(); }
 
  private:
+  void explain_slices(const Idle& idle, bool ends_in_input, std::vector<Stretch>& out);
+  std::pair<bool, std::size_t> begin_quiet_run(std::size_t first, Whereabouts whereabouts);
   void explain_launch_call(Nanos from_ns, Nanos to_ns, ThreadId thread, HostTimeline& host,
                            std::vector<Stretch>& out);
 

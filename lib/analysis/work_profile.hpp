@@ -23,6 +23,7 @@ struct WorkProfile {
 
 /// Rounded. Neither may be negative.
 inline Nanos part_of(Nanos duration_ns, double share) {
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): llround is a call, three times for each kernel.
   return static_cast<Nanos>((share * static_cast<double>(duration_ns)) + 0.5);
 }
 
