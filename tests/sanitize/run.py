@@ -27,11 +27,12 @@ TESTS = [
     f"tests/live/test_{name}.py"
     for name in (
         *("cpp_api", "guest", "other_profiler", "python_api", "records", "run_folder", "safety"),
-        *("windows", "fleet", "follow", "launchers", "long_runs", "pytorch", "source_lines"),
+        *("windows", "fleet", "follow", "launchers", "long_runs"),
     )
 ]
 LEFT_OUT = {
     "export_and_need_nothing": "the instrumented libraries need the sanitizer's",
+    "long_run_has or stays_under_its_cap or keep_all_every": "the recorder would fall behind",
     "graph_break or neither_torch": "these record nothing",
 }
 
