@@ -153,6 +153,7 @@ void vet(RankSummary& summary) {
   for (const DeviceReport& device : summary.devices) {
     require(!device.steps.empty());
     check(device);
+    require(device.steady.wall_ns == 0 || device.step_count() > 0);
   }
   check(summary.evidence);
   for (const Warning& warning : summary.warnings) {

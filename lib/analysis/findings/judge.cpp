@@ -125,7 +125,7 @@ void judge(Report& report, std::span<const RankSummary> ranks, std::span<const A
   for (const RankSummary& rank : ranks) {
     add_rank(job, rank);
   }
-  if (job.time.wall_ns == 0 || job.device_steps == 0) {
+  if (job.time.wall_ns == 0) {
     report.verdict.text = "No work on a GPU was recorded.";
     return;
   }
