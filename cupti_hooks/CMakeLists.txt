@@ -1,8 +1,7 @@
 whyidle_library(cupti
-  buffer_exchange.cpp call_table.cpp cupti_api.cpp cupti_locator.cpp cupti_source.cpp
-  device_watch.cpp nvml.cpp nvtx_nccl.cpp own_library.cpp record_layout_check.cpp records.cpp
-  timebase.cpp translator.cpp watermark.cpp)
-target_sources(whyidle_cupti PRIVATE activities.cpp)
+  activities.cpp buffer_exchange.cpp call_table.cpp cupti_api.cpp cupti_locator.cpp cupti_source.cpp
+  device_watch.cpp nvml.cpp nvtx_nccl.cpp own_library.cpp record_layout_check.cpp
+  record_order.cpp records.cpp timebase.cpp translator.cpp watermark.cpp)
 target_include_directories(whyidle_cupti PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(whyidle_cupti PUBLIC whyidle_recorder whyidle_cuda_headers ${CMAKE_DL_LIBS})
 

@@ -135,7 +135,7 @@ class Decoder {
     }
   }
 
-  void add_call(Record::Type type) {
+  [[gnu::flatten]] void add_call(Record::Type type) {
     Record& record = batch_.records.emplace_back();
     record.start = field<std::uint64_t>(layout::kCallStart);
     record.end = field<std::uint64_t>(layout::kCallEnd);

@@ -3,13 +3,11 @@
 #include <cxxabi.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstdlib>
 #include <memory>
-#include <numeric>
 #include <utility>
 
+#include "cupti_hooks/record_order.hpp"
 #include "events/classify.hpp"
 
 namespace whyidle::cupti {
@@ -27,39 +25,6 @@ std::string demangle(const std::string& name) {
   const std::unique_ptr<char, decltype(&std::free)> readable(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
   return readable ? readable.get() : name;
-}
-
-/// The records' places, by correlation id, with a runtime call before what it encloses. Everything
-/// downstream is quickest in that order, and a radix sort gives it cheapest.
-std::vector<std::uint32_t> order_of(const std::vector<Record>& records) {
-  constexpr int kDigitBits = 10;
-  constexpr std::uint32_t kDigits = 1U << kDigitBits;
-  std::uint32_t lowest = UINT32_MAX;
-  for (const Record& record : records) {
-    lowest = record.correlation != 0 ? std::min(lowest, record.correlation) : lowest;
-  }
-  std::vector<std::uint32_t> keys(records.size());
-  std::uint32_t all_bits = 0;
-  for (std::size_t i = 0; i < records.size(); ++i) {
-    const std::uint32_t rank = std::max(records[i].correlation, lowest) - lowest;
-    keys[i] = rank << 2U | static_cast<std::uint32_t>(records[i].type);
-    all_bits |= keys[i];
-  }
-  std::vector<std::uint32_t> places(records.size());
-  std::vector<std::uint32_t> sorted(records.size());
-  std::iota(places.begin(), places.end(), 0);
-  for (int shift = 0; shift < static_cast<int>(std::bit_width(all_bits)); shift += kDigitBits) {
-    std::array<std::uint32_t, kDigits> starts{};
-    for (const std::uint32_t key : keys) {
-      ++starts[(key >> shift) % kDigits];
-    }
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0U);
-    for (const std::uint32_t place : places) {
-      sorted[starts[(keys[place] >> shift) % kDigits]++] = place;
-    }
-    places.swap(sorted);
-  }
-  return places;
 }
 
 /// The analyzer would drop such a call too, but they are a third of all records.
@@ -106,8 +71,9 @@ void Translator::translate(const Batch& batch, Recording& recording, EventSink& 
   std::int64_t out_of_range = 0;
   bool lost_call = false;
   const Record* runtime_call = nullptr;
-  for (const std::uint32_t place : order_of(batch.records)) {
-    const Record& record = batch.records[place];
+  RecordOrder order(batch.records);
+  while (const Record* const next = order.next()) {
+    const Record& record = *next;
     if (is_nested(record, runtime_call)) {
       continue;
     }
