@@ -20,17 +20,6 @@ constexpr unsigned field_if(bool present, Field field) {
   return present ? unsigned{field} : 0U;
 }
 
-/// One event's bytes. Appending each to a string would cost more than encoding it.
-class Scratch {
- public:
-  void push_back(char byte) { bytes_[size_++] = byte; }
-  [[nodiscard]] std::string_view view() const { return {bytes_.data(), size_}; }
-
- private:
-  std::array<char, 2 + (7 * 10)> bytes_;  // Two bytes, and seven varints.
-  std::size_t size_ = 0;
-};
-
 }  // namespace
 
 EventCodec::History& EventCodec::history_of(EventKind kind) {
@@ -38,7 +27,8 @@ EventCodec::History& EventCodec::history_of(EventKind kind) {
 }
 
 void EventCodec::put(std::string& chunk, const Event& event) {
-  Scratch out;
+  std::array<char, 2 + (7 * kLongestVarint)> bytes;  // The kind, the fields, and seven varints.
+  ByteWriter out{bytes.data()};
   History& history = history_of(event.kind);
   const unsigned fields = field_if(event.end_ns != kNever, kEnd) | field_if(event.id != 0, kId) |
                           field_if(event.detail != 0, kDetail) | field_if(event.name != 0, kName) |
@@ -68,7 +58,7 @@ void EventCodec::put(std::string& chunk, const Event& event) {
   if ((fields & kDevice) != 0) {
     put_varint(out, event.device);
   }
-  chunk += out.view();
+  chunk.append(bytes.data(), static_cast<std::size_t>(out.next - bytes.data()));
 }
 
 Event EventCodec::get(Cursor& in) {

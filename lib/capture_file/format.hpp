@@ -62,7 +62,16 @@ void put_fixed(std::string& out, std::uint64_t value, std::size_t bytes);
 void put_text(std::string& out, std::string_view text);
 void put_chunk(std::string& out, std::string_view type, std::string_view payload);
 
-/// `out` is a string, or anything else with push_back.
+inline constexpr std::size_t kLongestVarint = 10;
+
+/// Writes into room that is there. A string would check its room, and end itself, for every byte.
+struct ByteWriter {
+  void push_back(char byte) { *next++ = byte; }
+
+  char* next;
+};
+
+/// `out` is a string or a ByteWriter.
 template <typename Out>
 inline void put_varint(Out& out, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7) {

@@ -24,12 +24,12 @@ class Encoder {
   /// An integer that is rarely negative, or a bool.
   template <typename T>
   void number(T value) {
-    put([&](Writer& out) { put_varint(out, static_cast<std::uint64_t>(value)); });
+    put([&](ByteWriter& out) { put_varint(out, static_cast<std::uint64_t>(value)); });
   }
 
   template <typename T, typename Base = int>
   void delta(T value, Base base = 0) {
-    put([&](Writer& out) {
+    put([&](ByteWriter& out) {
       put_delta(out, static_cast<std::uint64_t>(value), static_cast<std::uint64_t>(base));
     });
   }
@@ -111,18 +111,10 @@ class Encoder {
  private:
   static constexpr std::size_t kSpareBytes = 1024;
 
-  /// Into room that has been made. A string would check its room, and end itself, for every byte.
-  struct Writer {
-    void push_back(char byte) { *next++ = byte; }
-
-    char* next;
-  };
-
   template <typename Write>
   void put(const Write& write_number) {
-    constexpr std::size_t kLongestNumber = 10;
-    make_room(kLongestNumber);
-    Writer out{&bytes_[size_]};
+    make_room(kLongestVarint);
+    ByteWriter out{&bytes_[size_]};
     write_number(out);
     size_ = static_cast<std::size_t>(out.next - bytes_.data());
   }

@@ -1,6 +1,7 @@
 #include "capture_file/records.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "capture_file/plausible.hpp"
@@ -152,10 +153,12 @@ std::string encode(const Segment& segment, const Recording& recording) {
     }
     return own_ids[id];
   });
+  std::optional<ThreadId> last_thread;
   for (const Item& item : segment.items) {
-    const auto thread = recording.thread_names.find(item.event.track);
-    if (!is_operation(item.event.kind) && thread != recording.thread_names.end()) {
-      named.thread_names.insert(*thread);
+    const ThreadId thread = item.event.track;
+    if (!is_operation(item.event.kind) && std::exchange(last_thread, thread) != thread &&
+        recording.thread_names.contains(thread)) {
+      named.thread_names.emplace(thread, recording.thread_names.at(thread));
     }
   }
   return encode_record(named);

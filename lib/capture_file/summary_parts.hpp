@@ -108,7 +108,7 @@ void code(Io& io, Coded<Io, Evidence> evidence) {
 }
 
 template <typename Io>
-void code(Io& io, Coded<Io, std::vector<Item>> items) {
+[[gnu::flatten]] void code(Io& io, Coded<Io, std::vector<Item>> items) {
   Item last;
   io.list(items, [&](auto& item) {
     auto& [at_ns, event, launch] = item;
@@ -133,7 +133,7 @@ void code(Io& io, Coded<Io, std::vector<Item>> items) {
 }
 
 template <typename Io>
-void code(Io& io, Coded<Io, std::vector<DeviceGap>> gaps) {
+[[gnu::flatten]] void code(Io& io, Coded<Io, std::vector<DeviceGap>> gaps) {
   Nanos last_ns = 0;
   io.list(gaps, [&](auto& gap) {
     auto& stretch = gap.stretch;
