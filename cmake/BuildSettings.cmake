@@ -19,6 +19,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# For `#pragma omp simd`; it links no OpenMP. Set for all, as a precompiled header has to match.
+add_compile_options(-fopenmp-simd)
 if(WHYIDLE_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -24,16 +24,14 @@ bool has_host_evidence(const Tally& tally) {
 
 }  // namespace
 
-void Accountant::take(const Item& item, const Recording& recording) {
+void Accountant::take_other(const Item& item, const NameTable& names) {
   const Event& event = item.event;
-  if (is_operation(event.kind)) {
-    take_operation(item, recording);
-  } else if (event.kind == EventKind::loss) {
+  if (event.kind == EventKind::loss) {
     take_loss(event);
   } else if (event.kind == EventKind::gauge) {
     count_event(event, readings_[event.device]);
   } else if (event.kind == EventKind::collective_note) {
-    namer_.take_note(event, recording.names);
+    namer_.take_note(event, names);
   } else if (event.kind == EventKind::pause) {
     cutter_.pause();
   } else if (event.kind == EventKind::resume) {
@@ -53,7 +51,9 @@ void Accountant::take(const Item& item, const Recording& recording) {
     if (++host_events_ % kEventsBetweenExpiries == 0) {
       expire_host_history(item.at_ns);
     }
-    bound_host_history(item.at_ns);
+    if (host_.size() >= std::max(kHostHistory, host_history_limit_)) {
+      bound_host_history(item.at_ns);
+    }
   }
 }
 
@@ -208,14 +208,29 @@ Nanos Accountant::busy_until_ns_except(int device) const {
   return until_ns;
 }
 
+[[gnu::always_inline]] inline void Accountant::book(const Stretch& stretch, Share& share,
+                                                    Device& device, TimelineKeeper* keeper) {
+  share.book(stretch);
+  device.collectives.book(stretch);
+  if (keeper != nullptr && stretch.reason) {
+    keeper->keep_gap(share.device, stretch);
+  }
+}
+
 void Accountant::book_stretches(int number, Device& device, TimelineKeeper* keeper) {
-  for (const Stretch& stretch : stretches_) {
-    const Window& window = device.windows.front();
-    if (device.losses.empty() && stretch.start_ns >= window.not_before_ns &&
-        stretch.start_ns < stretch.end_ns &&
-        (device.windows.size() == 1 || stretch.end_ns <= window.end_ns)) {
-      book(number, device, stretch, keeper);
-    } else {
+  if (stretches_.empty()) {
+    return;
+  }
+  const Window& window = device.windows.front();
+  if (device.losses.empty() && stretches_.front().start_ns >= window.not_before_ns &&
+      (device.windows.size() == 1 || stretches_.back().end_ns <= window.end_ns)) {
+    Piece& piece = cutter_.piece(window.piece);
+    Share& share = piece.share_of(number);
+    for (const Stretch& stretch : stretches_) {
+      book(stretch, share, device, piece.untraced ? nullptr : keeper);
+    }
+  } else {
+    for (const Stretch& stretch : stretches_) {
       book_in_parts(number, device, stretch, keeper);
     }
   }
@@ -238,25 +253,18 @@ void Accountant::book_in_parts(int number, Device& device, const Stretch& whole,
       part.end_ns = std::min(part.end_ns, window.not_before_ns);
       continue;
     }
+    Piece& piece = cutter_.piece(window.piece);
+    Share& share = piece.share_of(number);
     bool is_unknown = false;
     if (!device.losses.empty()) {
       const Interval& loss = device.losses.front();
       const bool in_loss = loss.start_ns <= part.start_ns;
       part.end_ns = std::min(part.end_ns, in_loss ? loss.end_ns : loss.start_ns);
-      cutter_.piece(window.piece).share_of(number).complete &= !in_loss;
+      share.complete &= !in_loss;
       is_unknown = in_loss && part.start_ns >= device.sweep.busy_until_ns();
     }
-    book(number, device,
-         is_unknown ? Stretch{part.start_ns, part.end_ns, Reason::lost_records} : part, keeper);
-  }
-}
-
-void Accountant::book(int number, Device& device, const Stretch& stretch, TimelineKeeper* keeper) {
-  Piece& piece = cutter_.piece(device.windows.front().piece);
-  piece.share_of(number).book(stretch);
-  device.collectives.book(stretch);
-  if (keeper != nullptr && stretch.reason && !piece.untraced) {
-    keeper->keep_gap(number, stretch);
+    book(is_unknown ? Stretch{part.start_ns, part.end_ns, Reason::lost_records} : part, share,
+         device, piece.untraced ? nullptr : keeper);
   }
 }
 
@@ -271,9 +279,6 @@ void Accountant::expire_host_history(Nanos now_ns) {
 }
 
 void Accountant::bound_host_history(Nanos now_ns) {
-  if (host_.size() < std::max(kHostHistory, host_history_limit_)) {
-    return;
-  }
   // A gap that is still open needs the host's history back to its start. Label it so far by the
   // driving thread, which is the best guess at who will end it.
   Nanos needed_from_ns = now_ns;

@@ -27,7 +27,10 @@ class Accountant {
   void pass(Nanos time_ns, const NameTable& names, TimelineKeeper* keeper);
 
   /// Takes the next item, whose time must have been passed.
-  void take(const Item& item, const Recording& recording);
+  void take(const Item& item, const Recording& recording) {
+    is_operation(item.event.kind) ? take_operation(item, recording)
+                                  : take_other(item, recording.names);
+  }
 
   /// Forgets the work so far. Each device's clock starts at `time_ns`, or when that work ends.
   void restart_at(Nanos time_ns);
@@ -78,13 +81,14 @@ class Accountant {
 
   Device& device_of(int number);
   void take_operation(const Item& item, const Recording& recording);
+  void take_other(const Item& item, const NameTable& names);
   void take_loss(const Event& loss);
   void resume(const Item& item);
   void begin(const QueuedOperation& operation, const NameTable& names, TimelineKeeper* keeper);
   [[nodiscard]] Nanos busy_until_ns_except(int device) const;
   void book_stretches(int number, Device& device, TimelineKeeper* keeper);
   void book_in_parts(int number, Device& device, const Stretch& whole, TimelineKeeper* keeper);
-  void book(int number, Device& device, const Stretch& stretch, TimelineKeeper* keeper);
+  static void book(const Stretch& stretch, Share& share, Device& device, TimelineKeeper* keeper);
   void expire_host_history(Nanos now_ns);
   void bound_host_history(Nanos now_ns);
 
@@ -105,7 +109,7 @@ class Accountant {
   std::size_t host_history_limit_ = 0;
   std::size_t host_events_ = 0;
   bool saw_leading_loader_ = false;
-  std::vector<Stretch> stretches_;  // Scratch space.
+  std::vector<Stretch> stretches_;  // Scratch space. They are in order, and none is empty.
 };
 
 }  // namespace whyidle

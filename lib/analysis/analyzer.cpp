@@ -170,6 +170,9 @@ class Analyzer::Stages {
       state_.last_ns =
           std::max(state_.last_ns, event.end_ns == kNever ? event.start_ns : event.end_ns);
     }
+    if (event.kind < EventKind::step) {
+      return;
+    }
     state_.saw_pause |= event.kind == EventKind::pause;
     state_.saw_loader |= is_loader(event.kind);
     state_.saw_checkpoint |= is_checkpoint(event.kind);

@@ -29,18 +29,7 @@ void CallIndex::settle() {
   sorted_count_ = calls_.size();
 }
 
-const CallIndex::Call* CallIndex::find(std::uint64_t id) {
-  return search(id, last_found_);
-}
-
-void CallIndex::forget(std::uint64_t id) {
-  if (Call* call = search(id, last_forgotten_)) {
-    call->is_forgotten = true;
-    ++forgotten_count_;
-  }
-}
-
-CallIndex::Call* CallIndex::search(std::uint64_t id, std::size_t& hint) {
+bool CallIndex::seek(std::size_t& hint, std::uint64_t id) const {
   std::size_t low = std::min(hint, sorted_count_);
   std::size_t high = low;
   for (std::size_t stride = 1; low > 0 && calls_[low - 1].id >= id; stride *= 2) {
@@ -51,10 +40,10 @@ CallIndex::Call* CallIndex::search(std::uint64_t id, std::size_t& hint) {
     low = high + 1;
     high = std::min(high + stride, sorted_count_);
   }
-  Call* const first = calls_.data();
-  Call* const found = std::ranges::lower_bound(first + low, first + high, id, {}, &Call::id);
+  const Call* const first = calls_.data();
+  const Call* const found = std::ranges::lower_bound(first + low, first + high, id, {}, &Call::id);
   hint = static_cast<std::size_t>(found - first);
-  return hint < sorted_count_ && found->id == id && !found->is_forgotten ? found : nullptr;
+  return hint < sorted_count_ && found->id == id;
 }
 
 }  // namespace whyidle

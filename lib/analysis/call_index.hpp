@@ -33,11 +33,27 @@ class CallIndex {
   void settle();
 
   /// Null if there is none.
-  [[nodiscard]] const Call* find(std::uint64_t id);
-  void forget(std::uint64_t id);
+  [[nodiscard]] const Call* find(std::uint64_t id) { return find_from(last_found_, id); }
+
+  void forget(std::uint64_t id) {
+    if (Call* call = find_from(last_forgotten_, id)) {
+      call->is_forgotten = true;
+      ++forgotten_count_;
+    }
+  }
 
  private:
-  Call* search(std::uint64_t id, std::size_t& hint);
+  Call* find_from(std::size_t& hint, std::uint64_t id) {
+    if (hint + 1 < sorted_count_ && calls_[hint + 1].id == id) {
+      ++hint;
+    } else if (!seek(hint, id)) {
+      return nullptr;
+    }
+    return calls_[hint].is_forgotten ? nullptr : &calls_[hint];
+  }
+
+  /// Moves `hint` to the place of `id`. False if it is not there.
+  bool seek(std::size_t& hint, std::uint64_t id) const;
 
   std::vector<Call> calls_;
   std::size_t sorted_count_ = 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/idle_causes.hpp"
+#include "analysis/wide_vectors.hpp"
 
 namespace whyidle {
 namespace {
@@ -23,6 +24,15 @@ constexpr Nanos kLongestDelay = 100 * kMicrosecond;
 constexpr Nanos kSuspiciousDelay = 20 * kMicrosecond;
 
 constexpr Nanos kTensorCoreSpeedup = 4;
+
+/// Calls `use` with each fix's index. No call may depend on another, so several can run at once.
+template <typename Use>
+void for_each_fix(const Use& use) {
+#pragma omp simd
+  for (std::size_t fix = 0; fix < kFixes; ++fix) {
+    use(fix);
+  }
+}
 
 Moment later_of(const Moment& a, const Moment& b) {
   return {std::max(a.real_ns, b.real_ns), latest(a.replayed, b.replayed)};
@@ -69,12 +79,10 @@ void start_after(const Item& item, const Moment& free, bool is_first, const PerF
 
   const auto start_with = [&](std::size_t fix, Nanos own_latency_ns, Nanos own_spacing_ns) {
     // What the first operation waited for is not in the recording, and starts the clock.
-    started.ns[fix] = std::max(launched.ns[fix] + (is_first ? since_call_ns : own_latency_ns),
+    started.ns[fix] = later_ns(launched.ns[fix] + (is_first ? since_call_ns : own_latency_ns),
                                free.replayed.ns[fix] + (free_ns == kDawn ? 0 : own_spacing_ns));
   };
-  for (std::size_t fix = 0; fix < kFixes; ++fix) {
-    start_with(fix, latency_ns, spacing_ns);
-  }
+  for_each_fix([&](std::size_t fix) { start_with(fix, latency_ns, spacing_ns); });
   const auto shorten_with = [&](Fix fix, Nanos most_latency_ns, Nanos most_spacing_ns) {
     start_with(static_cast<std::size_t>(fix), std::min(latency_ns, most_latency_ns),
                std::min(spacing_ns, most_spacing_ns));
@@ -109,9 +117,9 @@ Moment& DeviceReplay::admit(Device& device, const Item& item, PerFix& launched) 
   }
   Moment& oldest = device.recent_starts[device.oldest_start++ % kQueueDepth];
   if (oldest.real_ns <= item.launch.end_ns) {
-    for (std::size_t fix = 0; fix < kFixes; ++fix) {
-      launched.ns[fix] = std::max(launched.ns[fix], oldest.replayed.ns[fix]);
-    }
+    for_each_fix([&](std::size_t fix) {
+      launched.ns[fix] = later_ns(launched.ns[fix], oldest.replayed.ns[fix]);
+    });
   }
   return oldest;
 }
@@ -151,6 +159,11 @@ void DeviceReplay::find_start(const Item& item, const Moment& stream_end, bool w
 
 DeviceReplay::Outcome DeviceReplay::run(const Item& item, const WorkProfile& profile, bool waits,
                                         PerFix& launched, PerFix& length) {
+  return with_wide_vectors([&] { return replay(item, profile, waits, launched, length); });
+}
+
+DeviceReplay::Outcome DeviceReplay::replay(const Item& item, const WorkProfile& profile, bool waits,
+                                           PerFix& launched, PerFix& length) {
   const Event& event = item.event;
   SlidingVector<Moment>& ends = ends_of_stream(item);
   Device& device = devices_[event.device];
@@ -168,14 +181,14 @@ DeviceReplay::Outcome DeviceReplay::run(const Item& item, const WorkProfile& pro
   Moment& end = ends.emplace_back(device.end);
   const Moment& stream_end = ends[ends.size() - 2];
   end.real_ns = std::max(event.end_ns, stream_end.real_ns);
-  for (std::size_t fix = 0; fix < kFixes; ++fix) {
+  for_each_fix([&](std::size_t fix) {
     const Nanos ended_ns = start.replayed.ns[fix] + durations.ns[fix];
     const Nanos was_ns = device.end.replayed.ns[fix];
-    const Nanos device_end_ns = std::max(was_ns, ended_ns);
-    end.replayed.ns[fix] = std::max(ended_ns, stream_end.replayed.ns[fix]);
+    const Nanos device_end_ns = later_ns(was_ns, ended_ns);
+    end.replayed.ns[fix] = later_ns(ended_ns, stream_end.replayed.ns[fix]);
     device.end.replayed.ns[fix] = device_end_ns;
     length.ns[fix] += device_end_ns - was_ns;
-  }
+  });
   device.end.real_ns = std::max(device.end.real_ns, event.end_ns);
   all_end_ns_ = std::max(all_end_ns_, event.end_ns);
   return {start.replayed, stream_end.real_ns > item.launch.end_ns};

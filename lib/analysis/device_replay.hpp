@@ -51,6 +51,8 @@ class DeviceReplay {
     std::size_t oldest_start = 0;
   };
 
+  Outcome replay(const Item& item, const WorkProfile& profile, bool waits, PerFix& launched,
+                 PerFix& length);
   static Moment& admit(Device& device, const Item& item, PerFix& launched);
   SlidingVector<Moment>& ends_of_stream(const Item& item);
   void find_start(const Item& item, const Moment& stream_end, bool waits, bool is_first,

@@ -92,8 +92,13 @@ inline PerFix operator-(const PerFix& a, Nanos less_ns) {
   return a.with(a, [&](Nanos x, Nanos /*same*/) { return x - less_ns; });
 }
 
+/// Unlike std::max, it takes no references, which would keep a loop from using vectors.
+constexpr Nanos later_ns(Nanos a_ns, Nanos b_ns) {
+  return a_ns > b_ns ? a_ns : b_ns;
+}
+
 inline PerFix latest(const PerFix& a, const PerFix& b) {
-  return a.with(b, [](Nanos x, Nanos y) { return x > y ? x : y; });
+  return a.with(b, later_ns);
 }
 
 }  // namespace whyidle

@@ -114,7 +114,7 @@ void HostTimeline::add(const Event& event) {
   record_state(thread, event.start_ns);
 }
 
-void HostTimeline::note_role(Thread& thread, const Event& event) {
+inline void HostTimeline::note_role(Thread& thread, const Event& event) {
   if (event.kind == EventKind::step || event.kind == EventKind::optimizer) {
     thread.drives = true;
     driver_ = event.track;

@@ -10,10 +10,8 @@ namespace {
 /// A launch reaches an idle device in a few microseconds. Far beyond that, it was not the host.
 constexpr Nanos kLongestLaunchLatency = 100 * kMicrosecond;
 
-/// Shorter pauses between CUDA calls are the framework dispatching the next operator.
-constexpr Nanos kShortestSilence = kMillisecond;
-
-[[gnu::always_inline]] inline void append(std::vector<Stretch>& out, const Stretch& stretch) {
+[[gnu::always_inline, gnu::flatten]] inline void append(std::vector<Stretch>& out,
+                                                        const Stretch& stretch) {
   if (stretch.end_ns <= stretch.start_ns) {
     return;
   }
@@ -68,10 +66,6 @@ void IdleCauses::explain(const Idle& idle, const QueuedOperation& next, HostTime
     explain_launch_call(cut_ns, returned_ns, launch.thread, host, out);
   }
   append(out, {returned_ns, idle.end_ns, after_call_reason(idle, returned_ns, next)});
-}
-
-bool IdleCauses::is_dispatch(const Idle& idle, ThreadId thread, HostTimeline& host) {
-  return host.was_quiet(thread, idle.start_ns, idle.end_ns, idle.end_ns - kShortestSilence);
 }
 
 void IdleCauses::explain_late_host(const Idle& idle, ThreadId thread, bool ends_in_input,

@@ -45,20 +45,15 @@ void add_sites(std::vector<Site>& sites, const std::vector<Site>& more) {
   }
 }
 
-void Share::book(const Stretch& stretch) {
-  const Nanos duration_ns = stretch.duration_ns();
-  time.wall_ns += duration_ns;
-  if (!stretch.reason) {
-    time.compute_ns += duration_ns;
-    return;
-  }
-  time.reasons_ns[static_cast<std::size_t>(*stretch.reason)] += duration_ns;
-  if (stretch.maybe_loader) {
+void Share::book_site(const Stretch& gap) {
+  const Nanos duration_ns = gap.duration_ns();
+  if (gap.maybe_loader) {
     // An operator at its very end does not name the whole silence.
-    const NameId location = duration_ns > silence.gap_ns ? stretch.location : silence.location;
+    const NameId location = duration_ns > silence.gap_ns ? gap.location : silence.location;
     silence = {Reason::host_code, location, silence.gap_ns + duration_ns, 1};
-  } else if (stretch.location != 0) {
-    add_site(sites, {*stretch.reason, stretch.location, duration_ns, 1, stretch.scope});
+  } else {
+    add_site(sites,
+             {gap.reason.value_or(Reason::host_code), gap.location, duration_ns, 1, gap.scope});
   }
 }
 

@@ -36,7 +36,19 @@ struct Share {
   Site silence;  ///< The host code before the first input copy. Not among `sites`.
   bool complete = true;
 
-  void book(const Stretch& stretch);
+  void book(const Stretch& stretch) {
+    time.wall_ns += stretch.duration_ns();
+    if (!stretch.reason) {
+      time.compute_ns += stretch.duration_ns();
+      return;
+    }
+    time.reasons_ns[static_cast<std::size_t>(*stretch.reason)] += stretch.duration_ns();
+    if (stretch.maybe_loader || stretch.location != 0) {
+      book_site(stretch);
+    }
+  }
+
+  void book_site(const Stretch& gap);
 };
 
 /// A piece's shares. Copies have them in common until one is changed: thousands of pieces may be

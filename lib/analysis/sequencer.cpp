@@ -1,6 +1,7 @@
 #include "analysis/sequencer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/sort_runs.hpp"
 
@@ -43,14 +44,15 @@ void sort_in(SlidingVector<Event>& events, std::size_t& sorted_count, Order orde
 }  // namespace
 
 void Sequencer::add(const Event& given) {
-  Event& event = (is_operation(given.kind) ? operations_ : host_events_).emplace_back(given);
-  if (event.kind == EventKind::untimed) {
-    event.start_ns = kNever;
-  }
-  event.end_ns = std::max(event.end_ns, event.start_ns);
+  Event& event = (is_operation(given.kind) ? operations_ : host_events_).emplace_back();
+  copy_fields(given, event);
+  event.start_ns = given.kind == EventKind::untimed ? kNever : given.start_ns;
+  event.end_ns = std::max(given.end_ns, event.start_ns);
   late_count_ += event.start_ns < frontier_ns_ ? 1 : 0;
   if (is_call(event.kind) && event.id != 0) {
     calls_.add(event);
+  } else if (is_operation(event.kind)) {
+    fresh_ = {std::min(fresh_.earliest_ns, event.start_ns), std::max(fresh_.highest_id, event.id)};
   }
 }
 
@@ -110,6 +112,17 @@ std::uint64_t Sequencer::highest_id_before(Nanos time_ns) const {
   return highest;
 }
 
+std::uint64_t Sequencer::highest_begun_id(Nanos watermark_ns) {
+  deliveries_.push_back(std::exchange(fresh_, {}));
+  std::erase_if(deliveries_, [&](const Delivery& delivery) {
+    if (delivery.earliest_ns < watermark_ns) {
+      highest_begun_id_ = std::max(highest_begun_id_, delivery.highest_id);
+    }
+    return delivery.highest_id <= std::max(highest_begun_id_, highest_released_id_);
+  });
+  return highest_begun_id_;
+}
+
 std::vector<Sequencer::Milestone> Sequencer::milestones() const {
   std::vector<Milestone> found;
   std::uint64_t highest = highest_released_id_;
@@ -155,7 +168,9 @@ std::vector<Item> Sequencer::take_operations(Nanos watermark_ns) {
   std::vector<Item> taken;
   const auto not_due = std::ranges::upper_bound(operations_, highest_due_id, {}, &Event::id);
   taken.reserve(static_cast<std::size_t>(not_due - operations_.begin()) + kItemsAtOnce);
-  operations_.erase_if([&](const Event& operation) {
+  const auto not_begun = std::ranges::upper_bound(
+      operations_, std::max(highest_due_id, highest_begun_id(watermark_ns)), {}, &Event::id);
+  operations_.erase_if(not_begun, [&](const Event& operation) {
     if (operation.id > highest_due_id && operation.start_ns >= watermark_ns) {
       return false;
     }
@@ -173,7 +188,7 @@ std::vector<Item> Sequencer::take_operations(Nanos watermark_ns) {
   return taken;
 }
 
-void Sequencer::hand_on_host_event(const Event& event, std::vector<Item>& out) {
+inline void Sequencer::hand_on_host_event(const Event& event, std::vector<Item>& out) {
   if (is_call(event.kind)) {
     if (const CallIndex::Call* found = calls_.find(event.id)) {
       const CallIndex::Call& outer = *found;
@@ -194,7 +209,7 @@ void Sequencer::hand_on_host_event(const Event& event, std::vector<Item>& out) {
   item.event = event;
 }
 
-void Sequencer::hand_on_operation(const Item& operation, std::vector<Item>& out) const {
+inline void Sequencer::hand_on_operation(const Item& operation, std::vector<Item>& out) const {
   Item& item = out.emplace_back(operation);
   if (item.launch.basis == Launch::Basis::estimated) {
     item.launch.thread = last_launching_thread_.value_or(0);

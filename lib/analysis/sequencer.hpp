@@ -64,6 +64,14 @@ class Sequencer {
     Nanos start_ns;
   };
 
+  /// Of the operations that were added between two releases.
+  struct Delivery {
+    Nanos earliest_ns = kNever;
+    std::uint64_t highest_id = 0;
+  };
+
+  /// No operation with a higher id began before the watermark.
+  std::uint64_t highest_begun_id(Nanos watermark_ns);
   [[nodiscard]] std::vector<Milestone> milestones() const;
   [[nodiscard]] std::uint64_t highest_id_before(Nanos time_ns) const;
   /// `later_calls` are the milestones, and are found when they are first needed.
@@ -76,6 +84,9 @@ class Sequencer {
   std::size_t sorted_count_ = 0;
   SlidingVector<Event> operations_;
   std::size_t sorted_operations_ = 0;  // By id.
+  Delivery fresh_;
+  std::vector<Delivery> deliveries_;  // Those that have not begun, and hold an id not yet due.
+  std::uint64_t highest_begun_id_ = 0;
   CallIndex calls_;
   SlidingVector<std::uint64_t> released_ids_;  // Remembered for operations that come late.
   std::optional<std::uint64_t> first_id_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <vector>
 
 namespace whyidle {
@@ -12,18 +13,19 @@ template <typename Element>
 class SlidingVector {
  public:
   SlidingVector() = default;
+  /// Written out, since `first_` must point into the new block. They serve for moves too.
   SlidingVector(const SlidingVector& other) : elements_(other.begin(), other.end()) {}
   SlidingVector& operator=(const SlidingVector& other) {
     elements_ = std::vector<Element>(other.begin(), other.end());
-    first_ = 0;
+    first_ = elements_.data();
     return *this;
   }
   ~SlidingVector() = default;
 
-  [[nodiscard]] auto begin() { return elements_.begin() + first_; }
-  [[nodiscard]] auto begin() const { return elements_.begin() + first_; }
-  [[nodiscard]] auto end() { return elements_.end(); }
-  [[nodiscard]] auto end() const { return elements_.end(); }
+  [[nodiscard]] Element* begin() { return first_; }
+  [[nodiscard]] const Element* begin() const { return first_; }
+  [[nodiscard]] Element* end() { return std::to_address(elements_.end()); }
+  [[nodiscard]] const Element* end() const { return std::to_address(elements_.end()); }
   [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(end() - begin()); }
   [[nodiscard]] bool empty() const { return begin() == end(); }
   [[nodiscard]] const Element& operator[](std::size_t index) const { return begin()[index]; }
@@ -33,10 +35,11 @@ class SlidingVector {
 
   void push_back(const Element& element) { emplace_back(element); }
 
+  /// Unlike std::vector's, it must not be given one of its own elements.
   template <typename... Arguments>
   Element& emplace_back(const Arguments&... arguments) {
     if (elements_.size() == elements_.capacity()) {
-      slide();
+      make_room();
     }
     return elements_.emplace_back(arguments...);
   }
@@ -44,36 +47,49 @@ class SlidingVector {
   void pop_back() { elements_.pop_back(); }
   void pop_front() { ++first_; }
 
-  /// Drops those for which `is_done` holds. It is called in order, and cheapest for the first ones.
+  /// Drops those before `last` for which `is_done` holds. It is called in order, and cheapest for
+  /// the first ones.
   template <typename Predicate>
-  void erase_if(const Predicate& is_done) {
-    while (!empty() && is_done(front())) {
+  void erase_if(Element* last, const Predicate& is_done) {
+    while (first_ != last && is_done(front())) {
       pop_front();
     }
-    if (!empty()) {
-      elements_.erase(std::remove_if(begin() + 1, end(), is_done), end());
+    if (first_ != last) {
+      const Element* const kept_end = std::remove_if(first_ + 1, last, is_done);
+      const auto gap = elements_.begin() + (kept_end - elements_.data());
+      elements_.erase(gap, gap + (last - kept_end));
     }
   }
 
   /// Moves the elements to the front, if that frees enough. Left until the block is full, it would
   /// make all of a large one resident.
   void slide() {
-    if (first_ >= kLeastSlide && 3 * first_ >= std::ssize(elements_)) {
-      elements_.erase(elements_.begin(), begin());
-      first_ = 0;
+    const std::ptrdiff_t dropped = first_ - elements_.data();
+    if (dropped >= kLeastSlide && 3 * dropped >= std::ssize(elements_)) {
+      elements_.erase(elements_.begin(), elements_.begin() + dropped);
+      first_ = elements_.data();
     }
   }
 
   void clear() {
     elements_.clear();
-    first_ = 0;
+    first_ = elements_.data();
   }
 
  private:
   static constexpr std::ptrdiff_t kLeastSlide = 8;
 
+  [[gnu::noinline]] void make_room() {
+    slide();
+    if (elements_.size() == elements_.capacity()) {
+      const std::ptrdiff_t dropped = first_ - elements_.data();
+      elements_.reserve(std::max<std::size_t>(2 * elements_.size(), 1));
+      first_ = elements_.data() + dropped;
+    }
+  }
+
   std::vector<Element> elements_;
-  std::ptrdiff_t first_ = 0;
+  Element* first_ = elements_.data();
 };
 
 /// As std::ranges::upper_bound, but quick where the answer is near the end.

@@ -14,23 +14,6 @@ std::size_t weight_of(const Segment& segment) {
 
 }  // namespace
 
-void append_gap(std::vector<DeviceGap>& gaps, int device, const Stretch& gap) {
-  Stretch* const last =
-      !gaps.empty() && gaps.back().device == device ? &gaps.back().stretch : nullptr;
-  if (last != nullptr && last->end_ns == gap.start_ns && last->reason == gap.reason &&
-      last->maybe_loader == gap.maybe_loader) {
-    const bool names_phase = last->location == 0 && last->reason != Reason::host_code;
-    if (names_phase || gap.duration_ns() > last->duration_ns()) {
-      last->location = gap.location;
-    }
-    last->end_ns = gap.end_ns;
-  } else {
-    DeviceGap& added = gaps.emplace_back();
-    added.device = device;
-    copy_fields(gap, added.stretch);
-  }
-}
-
 std::vector<Period> Timeline::omitted() const {
   std::vector<Period> periods;
   Nanos from_ns = omitted_from_ns;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -27,7 +28,22 @@ struct Period {
 };
 
 /// Lengthens the last gap if `gap` only continues it, so that one wait is drawn as one slice.
-void append_gap(std::vector<DeviceGap>& gaps, int device, const Stretch& gap);
+inline void append_gap(std::vector<DeviceGap>& gaps, int device, const Stretch& gap) {
+  Stretch* const last =
+      !gaps.empty() && gaps.back().device == device ? &gaps.back().stretch : nullptr;
+  if (last != nullptr && last->end_ns == gap.start_ns && last->reason == gap.reason &&
+      last->maybe_loader == gap.maybe_loader) {
+    const bool names_phase = last->location == 0 && last->reason != Reason::host_code;
+    if (names_phase || gap.duration_ns() > last->duration_ns()) {
+      last->location = gap.location;
+    }
+    last->end_ns = gap.end_ns;
+  } else {
+    DeviceGap& added = gaps.emplace_back();
+    added.device = device;
+    copy_fields(gap, added.stretch);
+  }
+}
 
 /// Raw events and gaps, kept for drawing. Times are on the source's clock.
 struct Timeline {
@@ -79,8 +95,13 @@ class TimelineKeeper {
  public:
   explicit TimelineKeeper(std::size_t limit);
 
-  void keep(const Item& item);
-  void keep_gap(int device, const Stretch& stretch);
+  void keep(const Item& item) {
+    now_ns_ = item.at_ns;
+    const bool is_plain = item.event.kind < EventKind::untimed || submits_work(item.event.kind);
+    is_plain ? keep_whole(item) : keep_other(item);
+  }
+
+  void keep_gap(int device, const Stretch& gap) { append_gap(segments_.back().gaps, device, gap); }
 
   /// Drops the gaps so far: they were before the first step.
   void forget_gaps();
@@ -92,7 +113,18 @@ class TimelineKeeper {
   std::vector<Segment> finish();
 
  private:
-  void keep_whole(const Item& item);
+  void keep_whole(const Item& item) {
+    if (segments_.back().items.size() >= segment_size_) {
+      begin_segment();
+    }
+    segments_.back().period.to_ns = now_ns_;
+    if (is_operation(item.event.kind)) {
+      work_ends_ns_ = std::max(work_ends_ns_, item.event.end_ns);
+    }
+    segments_.back().items.push_back(item);
+  }
+
+  void keep_other(const Item& item);
   void begin_segment();
   void beat(int strength);
   void raise_interest(Nanos from_ns, Nanos interest);

@@ -36,9 +36,8 @@ TimelineKeeper::TimelineKeeper(std::size_t limit)
     : limit_(limit),
       segment_size_(std::clamp<std::size_t>(limit / kLeastSegments, 1, kLargestSegment)) {}
 
-void TimelineKeeper::keep(const Item& item) {
+void TimelineKeeper::keep_other(const Item& item) {
   const Event& event = item.event;
-  now_ns_ = item.at_ns;
   if (const int strength = strength_of(event.kind); strength > 0) {
     beat(strength);
   }
@@ -58,17 +57,6 @@ void TimelineKeeper::keep(const Item& item) {
     last_beats_.reset();
   } else if (event.kind != EventKind::untimed && event.kind < EventKind::span_end) {
     keep_whole(item);
-  }
-}
-
-void TimelineKeeper::keep_whole(const Item& item) {
-  if (segments_.back().items.size() >= segment_size_) {
-    begin_segment();
-  }
-  segments_.back().items.push_back(item);
-  segments_.back().period.to_ns = now_ns_;
-  if (is_operation(item.event.kind)) {
-    work_ends_ns_ = std::max(work_ends_ns_, item.event.end_ns);
   }
 }
 
@@ -146,10 +134,6 @@ void TimelineKeeper::look_for_first_steady(Nanos duration_ns) {
       }
     }
   }
-}
-
-void TimelineKeeper::keep_gap(int device, const Stretch& stretch) {
-  append_gap(segments_.back().gaps, device, stretch);
 }
 
 void TimelineKeeper::forget_gaps() {

@@ -70,8 +70,8 @@ RangeRules::RangeRules(const Options& options) : names_steps_(!options.step_rang
   }
 }
 
-void RangeRules::apply(Event& event, const NameTable& names) {
-  if (rules_.empty() || !is_named_by_job(event.kind)) {
+void RangeRules::apply_to_span(Event& event, const NameTable& names) {
+  if (!is_named_by_job(event.kind)) {
     return;
   }
   kinds_.resize(std::max<std::size_t>(kinds_.size(), names.size()));

@@ -33,12 +33,17 @@ class RangeRules {
 
   /// Changes the kind of a span whose name a rule matches. Where the user has named the steps, any
   /// other step mark becomes a plain range.
-  void apply(Event& event, const NameTable& names);
+  void apply(Event& event, const NameTable& names) {
+    if (!rules_.empty() && is_span(event.kind)) {
+      apply_to_span(event, names);
+    }
+  }
 
   /// One for each rule that has matched nothing so far.
   [[nodiscard]] std::vector<Warning> warnings() const;
 
  private:
+  void apply_to_span(Event& event, const NameTable& names);
   EventKind kind_for(std::string_view name);
 
   std::vector<Rule> rules_;  // The first that matches wins.

@@ -87,7 +87,9 @@ void Consumer::write(const Use& use_writer) {
   }
 }
 
-void Consumer::take(Event event, const NameTable& names) {
+void Consumer::take(const Event& given, const NameTable& names) {
+  Event event;
+  copy_fields(given, event);
   if (event.name != 0) {
     if (event.name >= own_names_.size()) {
       own_names_.resize(names.size());

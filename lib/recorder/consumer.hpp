@@ -25,7 +25,7 @@ class Consumer final : private EventSink {
   Consumer(const recorder::Setup& setup, Nanos start_ns);
 
   /// Takes an event whose name is in `names`.
-  void take(Event event, const NameTable& names);
+  void take(const Event& given, const NameTable& names);
   /// Takes over what the feed has learnt of the process, and its new warnings.
   void learn(const Recording& news);
   void pass(Nanos watermark_ns, Nanos settled_ns);

@@ -13,10 +13,8 @@ constexpr std::size_t kMostChannels = 1024;
 
 }  // namespace
 
-void CollectiveLog::book(const Stretch& stretch) {
+void CollectiveLog::book_to_running(const Stretch& stretch) {
   if (stretch.reason != Reason::unsplit) {
-    lead_ns_[stretch.reason ? static_cast<Label>(*stretch.reason) : kComputeLabel] +=
-        stretch.duration_ns();
     for (CollectiveRecord& record : running_) {
       record.exposed_tail_ns = record.end_ns > stretch.start_ns ? 0 : record.exposed_tail_ns;
     }

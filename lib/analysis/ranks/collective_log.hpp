@@ -16,7 +16,15 @@ namespace whyidle {
 class CollectiveLog {
  public:
   /// Takes all of the device's time, in order.
-  void book(const Stretch& stretch);
+  void book(const Stretch& stretch) {
+    if (stretch.reason != Reason::unsplit) {
+      lead_ns_[stretch.reason ? static_cast<Label>(*stretch.reason) : kComputeLabel] +=
+          stretch.duration_ns();
+    }
+    if (!running_.empty()) {
+      book_to_running(stretch);
+    }
+  }
 
   /// The time before the kernel must have been booked.
   void begin(const Event& kernel, const CollectiveName& name);
@@ -27,6 +35,7 @@ class CollectiveLog {
   DeviceCollectives finish(int device);
 
  private:
+  void book_to_running(const Stretch& stretch);
   std::uint16_t channel_of(const CollectiveNote& note);
   void keep(CollectiveRecord record);
 
