@@ -1,6 +1,7 @@
 #include "recorder/worker.hpp"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <csignal>
 #include <utility>
@@ -29,6 +30,15 @@ class SignalsBlocked {
  private:
   sigset_t previous_{};
 };
+
+/// The calling thread keeps its share of the cores, but on waking takes none from a running thread.
+/// With less than its share, it could be starved while it holds a lock of CUPTI's or malloc's.
+void stop_preempting() {
+  if (sched_getscheduler(0) == SCHED_OTHER) {
+    const sched_param none{};
+    sched_setscheduler(0, SCHED_BATCH, &none);  // A sandbox may refuse, which does no harm.
+  }
+}
 
 constinit thread_local bool is_worker_thread = false;
 
@@ -61,6 +71,7 @@ bool Worker::is_current_thread() noexcept {
 void Worker::run() noexcept {
   is_worker_thread = true;
   pthread_setname_np(pthread_self(), "whyidle");
+  stop_preempting();
   while (!quit_) {
     collect_signal().wait(kCollectPeriod);
     if (has_task_.exchange(false)) {
