@@ -71,15 +71,15 @@ class CpuUse:
 
     def __init__(self, pids: list[int]) -> None:
         self._pids = pids
-        self._read_at_ns = 0
+        self.read_at_ns = 0
         self._demand_ns: int | None = None
         self._percent: int | None = None
 
     def percent(self) -> int | None:
         now_ns = time.monotonic_ns()
-        elapsed_ns = now_ns - self._read_at_ns
+        elapsed_ns = now_ns - self.read_at_ns
         if self._pids and elapsed_ns >= REFRESH_PERIOD_NS:
-            self._read_at_ns = now_ns
+            self.read_at_ns = now_ns
             before_ns, self._demand_ns, self._percent = self._demand_ns, None, None
             with contextlib.suppress(OSError, ValueError):
                 self._demand_ns = sum(map(_demand_ns, self._pids)) // len(self._pids)
@@ -94,16 +94,16 @@ class FetchCpuUse:
     def __init__(self) -> None:
         self.percent: int | None = None
         self.is_measuring = False
-        self._began_ns = 0
+        self.began_ns = 0
         self._demand_ns = 0
 
     def begin(self) -> None:
         now_ns = time.monotonic_ns()
-        self.is_measuring = now_ns - self._began_ns >= REFRESH_PERIOD_NS
+        self.is_measuring = now_ns - self.began_ns >= REFRESH_PERIOD_NS
         if self.is_measuring:
-            self._began_ns, self._demand_ns = now_ns, _own_demand_ns()
+            self.began_ns, self._demand_ns = now_ns, _own_demand_ns()
 
     def end(self) -> None:
         demand_ns = _own_demand_ns() - self._demand_ns
-        elapsed_ns = max(time.monotonic_ns() - self._began_ns, 1)
+        elapsed_ns = max(time.monotonic_ns() - self.began_ns, 1)
         self.percent = max(0, min(round(100 * demand_ns / elapsed_ns), 100))

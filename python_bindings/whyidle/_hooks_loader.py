@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from typing import Any, NamedTuple
+from time import monotonic_ns
+from typing import Any, Callable, NamedTuple
 
-from ._hooks_cpus import CpuUse, FetchCpuUse, cgroup_cores, cores_for
+from ._hooks_cpus import REFRESH_PERIOD_NS, CpuUse, FetchCpuUse, cgroup_cores, cores_for
 from ._hooks_library import LOADER_FETCH, LOADER_STARTUP, LOADER_WORKERS, Library
 from ._hooks_patcher import Function, Patcher
+
+Span = tuple[int, bytes, int]  # Its kind, name and detail.
+_NO_FETCH: tuple[int, Callable[[], Any], Span] = (0, lambda: None, (0, b"", 0))
 
 
 class Settings(NamedTuple):
@@ -61,7 +65,7 @@ class _Watch:
         fields = {**self.settings._asdict(), "cpus": cores_for(pids, self._quota)}
         self.name = f"DataLoader({', '.join(f'{k}={v}' for k, v in fields.items())})".encode()
 
-    def next_span(self, batches_yielded: int) -> tuple[int, bytes, int]:
+    def next_span(self, batches_yielded: int) -> Span:
         if not self.settings.num_workers:
             self.own_use.begin()
             return LOADER_FETCH, self.name, _detail(self.own_use.percent)
@@ -72,6 +76,13 @@ class _Watch:
         if not batches_yielded:
             return LOADER_STARTUP, self.name, 0
         return LOADER_WORKERS, self.name, _detail(self._use.percent())
+
+    def repeats_until_ns(self, batches_yielded: int) -> int:
+        """Until when next_span() would give the same again, in this epoch."""
+        if not self.settings.num_workers:
+            return 0 if self.own_use.is_measuring else self.own_use.began_ns + REFRESH_PERIOD_NS
+        is_steady = batches_yielded and self._affinity_is_known
+        return self._use.read_at_ns + REFRESH_PERIOD_NS if is_steady else 0
 
 
 def _worker_pids(iterator: Any) -> list[int]:
@@ -84,6 +95,9 @@ class LoaderHooks:
         self._quota = cgroup_cores()
         # By iterator, and by loader that of its last epoch.
         self._watches: weakref.WeakKeyDictionary[Any, _Watch] = weakref.WeakKeyDictionary()
+        # Most fetches repeat the last one's span. Working it out again would take five calls, each
+        # slow once a step has pushed it out of the caches.
+        self._last = _NO_FETCH
 
     def patch(self, patcher: Patcher, module: Any) -> None:
         patcher.wrap(module.DataLoader, "__iter__", self._wrap_iter)
@@ -101,13 +115,16 @@ class LoaderHooks:
             return None
         return watch
 
-    def _next_span(self, iterator: Any) -> tuple[_Watch | None, tuple[int, bytes, int]]:
+    def _next_span(self, iterator: Any) -> tuple[_Watch | None, Span]:
         try:
             watch = self._watches.get(iterator)
             if watch is None:
                 watch = _Watch(_settings(iterator, "_"), self._quota, _worker_pids(iterator))
                 self._watches[iterator] = watch
-            return watch, watch.next_span(iterator._num_yielded)
+            yielded = iterator._num_yielded
+            fields = watch.next_span(yielded)
+            self._last = watch.repeats_until_ns(yielded), weakref.ref(iterator), fields
+            return watch, fields
         except Exception:
             kind = LOADER_WORKERS if getattr(iterator, "_num_workers", 0) else LOADER_FETCH
             return None, (kind, b"DataLoader", 0)
@@ -116,6 +133,7 @@ class LoaderHooks:
         library = self._library
 
         def __iter__(loader: Any) -> Any:
+            self._last = _NO_FETCH  # With persistent workers, the iterator stays the same.
             watch = self._watch_for_epoch(loader)
             site = library.begin_call_site()
             span = library.begin(LOADER_STARTUP, watch.name if watch else b"DataLoader", 0)
@@ -137,7 +155,10 @@ class LoaderHooks:
 
         def __next__(iterator: Any) -> Any:
             site = library.begin_call_site()
-            watch, fields = self._next_span(iterator)
+            watch = None
+            repeats_until_ns, last_iterator, fields = self._last
+            if last_iterator() is not iterator or monotonic_ns() >= repeats_until_ns:
+                watch, fields = self._next_span(iterator)
             span = library.begin(*fields)
             try:
                 batch = original(iterator)

@@ -1,0 +1,79 @@
+"""The spans that the loader's hooks give, on a stand-in for PyTorch's DataLoader."""
+
+import importlib
+import os
+from types import SimpleNamespace
+
+import pytest
+
+FETCH, WORKERS, STARTUP = 66, 67, 68
+
+
+@pytest.fixture
+def job(package, monkeypatch):
+    """Has a patched `loader` class, the `spans` so far, and a clock that stands at `now_ns`."""
+    hooks, patcher, cpus = (
+        importlib.import_module(f"{package.__name__}._hooks_{name}")
+        for name in ("loader", "patcher", "cpus")
+    )
+
+    class Iterator:
+        def __next__(self):
+            self._num_yielded += 1
+            job.now_ns += 1_000_000
+            job.cpu_ns += 10_000 * job.percent
+
+    class Loader:
+        """Like one with persistent workers, it has one iterator for all epochs."""
+
+        _auto_collation = False
+
+        def __init__(self, workers, pin_memory=False):
+            self.num_workers, self.pin_memory = workers, pin_memory
+            self.iterator = Iterator()
+            self.iterator._workers = [SimpleNamespace(pid=os.getpid())] * workers
+
+        def __iter__(self):
+            self.iterator._num_yielded = 0
+            return self.iterator
+
+    job = SimpleNamespace(loader=Loader, spans=[], now_ns=10**12, cpu_ns=0, percent=0)
+    monkeypatch.setattr(hooks, "monotonic_ns", lambda: job.now_ns)
+    monkeypatch.setattr(cpus, "time", SimpleNamespace(monotonic_ns=lambda: job.now_ns))
+    monkeypatch.setattr(cpus, "_own_demand_ns", lambda: job.cpu_ns)
+    monkeypatch.setattr(cpus, "_demand_ns", lambda pid: job.cpu_ns)
+    library = SimpleNamespace(
+        begin=lambda *span: job.spans.append(span), begin_call_site=int, end=lambda span: None
+    )
+    module = SimpleNamespace(DataLoader=Loader, _BaseDataLoaderIter=Iterator)
+    hooks.LoaderHooks(library).patch(patcher.Patcher(), module)
+    return job
+
+
+def fetch(job, batches, count=1):
+    """The span of the last of them."""
+    for _ in range(count):
+        next(batches)
+    return job.spans[-1]
+
+
+def test_loaders_that_take_turns_each_keep_their_own_settings(job):
+    plain, pinned = iter(job.loader(0)), iter(job.loader(0, pin_memory=True))
+    for _ in range(3):
+        assert b"pin_memory=False" in fetch(job, plain, 3)[1]
+        assert b"pin_memory=True" in fetch(job, pinned, 3)[1]
+
+
+def test_the_first_batch_of_every_epoch_is_startup(job):
+    loader = job.loader(2)
+    for _ in range(2):
+        batches = iter(loader)
+        assert [fetch(job, batches)[0] for _ in range(5)] == [STARTUP] + [WORKERS] * 4
+
+
+@pytest.mark.parametrize(("workers", "kind"), [(0, FETCH), (2, WORKERS)])
+def test_the_cpu_use_follows_a_loader_that_changes(job, workers, kind):
+    batches = iter(job.loader(workers))
+    for job.percent in (90, 10):
+        last_kind, _, detail = fetch(job, batches, 600)
+        assert (last_kind, detail) == (kind, 1 + job.percent)
