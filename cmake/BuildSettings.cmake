@@ -25,8 +25,6 @@ if(WHYIDLE_WERROR)
   add_compile_options(-Werror)
 endif()
 
-set(WHYIDLE_FMT fmt::fmt-header-only)
-
 # whyidle_library(NAME SOURCE...): the static library of one folder, as target whyidle_NAME.
 function(whyidle_library name)
   add_library(whyidle_${name} STATIC ${ARGN})

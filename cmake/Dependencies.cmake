@@ -22,6 +22,16 @@ if(WHYIDLE_TESTS)
   whyidle_dependency(Catch2 2.13 catchorg/Catch2 v2.13.10)
 endif()
 
+# fmt is linked in, so that a job needs no libfmt.so. As headers alone it would be compiled again for
+# every file, which triples their time. The version of Debian 12 and Ubuntu 24.04 is compiled once.
+set(WHYIDLE_FMT fmt::fmt-header-only)
+if(fmt_FOUND AND fmt_VERSION_MAJOR EQUAL 9)
+  add_library(whyidle_fmt STATIC "${CMAKE_CURRENT_LIST_DIR}/fmt9_library.cpp")
+  target_include_directories(whyidle_fmt SYSTEM PUBLIC
+    $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+  set(WHYIDLE_FMT whyidle_fmt)
+endif()
+
 find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 
