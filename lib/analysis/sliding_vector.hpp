@@ -16,8 +16,10 @@ class SlidingVector {
   /// Written out, since `first_` must point into the new block. They serve for moves too.
   SlidingVector(const SlidingVector& other) : elements_(other.begin(), other.end()) {}
   SlidingVector& operator=(const SlidingVector& other) {
-    elements_ = std::vector<Element>(other.begin(), other.end());
-    first_ = elements_.data();
+    if (this != &other) {
+      elements_.assign(other.begin(), other.end());
+      first_ = elements_.data();
+    }
     return *this;
   }
   ~SlidingVector() = default;
