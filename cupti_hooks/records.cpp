@@ -85,9 +85,10 @@ class Decoder {
       const auto sides = field<std::array<std::uint32_t, 3>>(offset);
       return std::uint64_t{sides[0]} * sides[1] * sides[2];
     };
-    const auto shared = field<std::array<std::uint32_t, 2>>(layout::kKernelSharedBytes);
+    const auto shared_bytes = field<std::array<std::uint32_t, 2>>(layout::kKernelSharedBytes);
     return {volume(layout::kKernelGrid), volume(layout::kKernelBlock),
-            field<std::uint16_t>(layout::kKernelRegisters), std::uint64_t{shared[0]} + shared[1]};
+            field<std::uint16_t>(layout::kKernelRegisters),
+            std::uint64_t{shared_bytes[0]} + shared_bytes[1]};
   }
 
   void add_operation(const layout::Operation& fields, EventKind kind, const char* name) {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include "python_bindings/interpreter_symbol.hpp"
 #include "python_bindings/source_lines.hpp"
 #include "recorder/marks.hpp"
 #include "recorder/message.hpp"
@@ -33,19 +34,15 @@ constinit std::atomic<bool> is_profiler_watched{false};
 
 struct Object;  // PyObject
 
-template <typename Function>
-Function* find(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
-
 /// The few references taken here are kept for the life of the process.
 void install_hooks(const char* library_path) {
   constexpr int kFileInput = 257;  // Py_file_input
-  auto* compile = find<Object*(const char*, const char*, int)>("Py_CompileString");
-  auto* execute = find<Object*(const char*, Object*)>("PyImport_ExecCodeModule");
-  auto* call = find<Object*(Object*, const char*, const char*, ...)>("PyObject_CallMethod");
-  auto* clear_error = find<void()>("PyErr_Clear");
-  auto* add_module = find<Object*(const char*)>("PyImport_AddModule");
+  auto* compile = interpreter_symbol<Object*(const char*, const char*, int)>("Py_CompileString");
+  auto* execute = interpreter_symbol<Object*(const char*, Object*)>("PyImport_ExecCodeModule");
+  auto* call =
+      interpreter_symbol<Object*(Object*, const char*, const char*, ...)>("PyObject_CallMethod");
+  auto* clear_error = interpreter_symbol<void()>("PyErr_Clear");
+  auto* add_module = interpreter_symbol<Object*(const char*)>("PyImport_AddModule");
   if (compile == nullptr || execute == nullptr || call == nullptr || clear_error == nullptr ||
       add_module == nullptr) {
     return;

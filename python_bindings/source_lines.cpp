@@ -1,6 +1,5 @@
 #include "python_bindings/source_lines.hpp"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "analysis/host_pace.hpp"
+#include "python_bindings/interpreter_symbol.hpp"
 #include "python_bindings/stack_reader.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/process.hpp"
@@ -203,17 +203,12 @@ void choose_this_thread(Shared& state) {
   state.sampled_thread = current_thread();
 }
 
-template <typename Function>
-Function* find(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
-
 /// Null unless a guarded read of the caller's stack gives the line that Python itself gives. That
 /// rules out builds with other layouts, such as free-threaded ones, before any direct read.
 Shared* make_shared_state(int hex_version, Folders folders) {
-  auto* get_thread_state = find<void*()>("PyGILState_GetThisThreadState");
-  auto* get_frame = find<void*()>("PyEval_GetFrame");
-  auto* get_line = find<int(void*)>("PyFrame_GetLineNumber");
+  auto* get_thread_state = interpreter_symbol<void*()>("PyGILState_GetThisThreadState");
+  auto* get_frame = interpreter_symbol<void*()>("PyEval_GetFrame");
+  auto* get_line = interpreter_symbol<int(void*)>("PyFrame_GetLineNumber");
   std::optional<Interpreter> interpreter = Interpreter::describe(hex_version, std::move(folders));
   if (!interpreter || get_thread_state == nullptr || get_frame == nullptr || get_line == nullptr ||
       get_frame() == nullptr) {

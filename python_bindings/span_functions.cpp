@@ -1,12 +1,12 @@
 // The functions that the hooks call in every step, as Python built-ins. Once a step has pushed
 // ctypes out of the caches, a call through it takes ten microseconds.
-#include <dlfcn.h>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
+#include "python_bindings/interpreter_symbol.hpp"
 #include "python_bindings/source_lines.hpp"
 #include "recorder/marks.hpp"
 #include "whyidle/export.hpp"
@@ -24,17 +24,14 @@ struct Method {
   const char* documentation = nullptr;
 };
 
-template <typename Function>
-Function* find(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
-
 struct Api {
-  Object* (*new_function)(Method*, Object*,
-                          Object*) = find<Object*(Method*, Object*, Object*)>("PyCFunction_NewEx");
-  Object* (*from_number)(std::uint64_t) = find<Object*(std::uint64_t)>("PyLong_FromUnsignedLong");
-  std::uint64_t (*to_number)(Object*) = find<std::uint64_t(Object*)>("PyLong_AsUnsignedLongMask");
-  const char* (*to_text)(Object*) = find<const char*(Object*)>("PyBytes_AsString");
+  Object* (*new_function)(Method*, Object*, Object*) =
+      interpreter_symbol<Object*(Method*, Object*, Object*)>("PyCFunction_NewEx");
+  Object* (*from_number)(std::uint64_t) =
+      interpreter_symbol<Object*(std::uint64_t)>("PyLong_FromUnsignedLong");
+  std::uint64_t (*to_number)(Object*) =
+      interpreter_symbol<std::uint64_t(Object*)>("PyLong_AsUnsignedLongMask");
+  const char* (*to_text)(Object*) = interpreter_symbol<const char*(Object*)>("PyBytes_AsString");
 };
 
 const Api& api() {

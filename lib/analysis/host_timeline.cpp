@@ -7,7 +7,7 @@ namespace whyidle {
 namespace {
 
 /// Bounds the cost of spans that are never closed.
-constexpr std::size_t kMostOpenSpans = 512;
+constexpr std::size_t kDeepestNesting = 512;
 /// Of a thread's changes of state, for the sake of records that come late.
 constexpr std::size_t kLeastKept = 1024;
 /// NCCL queues the waits of all of a process's devices first, and then launches on each.
@@ -106,7 +106,7 @@ void HostTimeline::add(const Event& event) {
     return;
   }
   close_until(thread, event.start_ns);
-  if (thread.open.size() == kMostOpenSpans) {
+  if (thread.open.size() == kDeepestNesting) {
     thread.open.erase(thread.open.begin());
   }
   thread.open.push_back(event);

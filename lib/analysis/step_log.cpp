@@ -10,7 +10,7 @@ namespace {
 
 /// Warm-up is judged against the median of this many first steps, and is at most half of them.
 constexpr std::size_t kWarmupSample = 50;
-constexpr std::size_t kMostSites = 100;
+constexpr std::size_t kMostReportedSites = 100;
 constexpr Nanos kShortestInferredWait = kMillisecond;
 constexpr std::int64_t kInferredWaitsPerStep = 20;  // The wait must exceed 5% of the step.
 
@@ -124,7 +124,7 @@ Tally StepLog::write_to(DeviceReport& report, const StepJudgment& judgment,
   std::ranges::sort(report.sites, [](const GapSite& a, const GapSite& b) {
     return std::tie(b.gap_ns, a.reason, a.location) < std::tie(a.gap_ns, b.reason, b.location);
   });
-  report.sites.resize(std::min(report.sites.size(), kMostSites));
+  report.sites.resize(std::min(report.sites.size(), kMostReportedSites));
   return steady;
 }
 

@@ -21,7 +21,7 @@
 namespace whyidle {
 namespace {
 
-struct Request {
+struct DiffRequest {
   std::string before;
   std::string after;
   /// Not empty at first, so that an empty value (an unset shell variable) opens no gate unseen.
@@ -33,7 +33,7 @@ struct Request {
 };
 
 std::optional<double> parse_limit(const std::string& text) {
-  if (text == Request::kNoLimit) {
+  if (text == DiffRequest::kNoLimit) {
     return std::nullopt;
   }
   const char* const end = text.data() + text.size() - (text.ends_with('%') ? 1 : 0);
@@ -63,7 +63,7 @@ Report load(const std::filesystem::path& given, const Options& options) {
   return merge(gather(std::move(outcomes)), options);
 }
 
-int diff(const Request& request) {
+int diff(const DiffRequest& request) {
   const std::optional<double> limit_percent = parse_limit(request.fail_above);
   for (const std::string& input : {request.before, request.after}) {
     if (std::error_code error; std::filesystem::equivalent(input, request.json, error)) {
@@ -91,7 +91,7 @@ int diff(const Request& request) {
 }  // namespace
 
 Verb diff_verb() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<DiffRequest>();
   Verb verb{
       "diff",
       "Say what changed between two runs, and whether it is more than noise",

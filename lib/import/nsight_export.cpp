@@ -17,7 +17,7 @@
 namespace whyidle {
 namespace {
 
-constexpr Nanos kLargestBase = 4'000'000'000 * kSecond;
+constexpr Nanos kLatestSessionStart = 4'000'000'000 * kSecond;
 constexpr std::int64_t kThreadsPerWarp = 32;
 /// Each takes a pass over the tables. One machine has far fewer.
 constexpr std::size_t kMostProcesses = 1024;
@@ -201,8 +201,9 @@ void NsightExport::read(const NsightProcess& process, Recording& recording, Even
                recording.thread_names[NsightProcess::thread_of(row.integer(0))] = row.bytes(1);
              });
   Nanos base_ns = 0;  // On the calendar, so that the exports of one job line up.
-  file_.scan("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"}, "",
-             [&](const Row& row) { base_ns = static_cast<Nanos>(row.amount(0, kLargestBase)); });
+  file_.scan("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"}, "", [&](const Row& row) {
+    base_ns = static_cast<Nanos>(row.amount(0, kLatestSessionStart));
+  });
   read_nsight_events(file_, process, base_ns, recording, sink);
 }
 

@@ -18,7 +18,7 @@
 namespace whyidle {
 namespace {
 
-constexpr int kLongestValue = 16 << 20;
+constexpr int kLongestCell = 16 << 20;
 constexpr std::size_t kJournalModeOffset = 18;
 
 std::string uri_of(const std::string& path, std::string_view setting) {
@@ -65,7 +65,7 @@ SqliteFile::SqliteFile(InputFile& file) : name_(file.name()), database_(nullptr,
   } else {
     open_copy(file);
   }
-  sqlite3_limit(database_.get(), SQLITE_LIMIT_LENGTH, kLongestValue);
+  sqlite3_limit(database_.get(), SQLITE_LIMIT_LENGTH, kLongestCell);
   sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   for (const char* setting : {"trusted_schema = OFF", "cell_size_check = ON", "mmap_size = 0"}) {
     query(fmt::format("PRAGMA {}", setting), [](const Row&) {});

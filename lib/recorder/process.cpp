@@ -27,29 +27,29 @@ std::optional<int> number(const char* name) {
 }
 
 /// What one launcher says. A process also inherits what the launchers of its launcher said.
-struct Launch {
+struct JobLaunch {
   std::optional<int> rank;
   std::optional<int> world_size;
   std::string run;
 };
 
-Launch torchrun() {
+JobLaunch torchrun() {
   const std::string id = variable("TORCHELASTIC_RUN_ID");
   return {number("RANK"), number("WORLD_SIZE"), id == "none" ? "" : id};
 }
 
-Launch open_mpi() {
+JobLaunch open_mpi() {
   return {number("OMPI_COMM_WORLD_RANK"), number("OMPI_COMM_WORLD_SIZE"),
           variable("PMIX_NAMESPACE")};
 }
 
 /// MPICH, Intel MPI, and `srun --mpi=pmi2`.
-Launch pmi() {
+JobLaunch pmi() {
   return {number("PMI_RANK"), number("PMI_SIZE"), ""};
 }
 
-Launch slurm() {
-  Launch launch{number("SLURM_PROCID"), number("SLURM_STEP_NUM_TASKS"), ""};
+JobLaunch slurm() {
+  JobLaunch launch{number("SLURM_PROCID"), number("SLURM_STEP_NUM_TASKS"), ""};
   const std::string job = variable("SLURM_JOB_ID");
   const std::string step = variable("SLURM_STEP_ID");
   // A batch script is task 0 of as many as it asked for, though it has started none.
@@ -64,7 +64,7 @@ Launch slurm() {
 }
 
 /// PMIx has no variable for the size. Under `srun --mpi=pmix`, Slurm's own say more.
-Launch pmix() {
+JobLaunch pmix() {
   const std::string name = variable("PMIX_NAMESPACE");
   if (name.starts_with("slurm.") && number("SLURM_PROCID")) {
     return slurm();
@@ -72,20 +72,20 @@ Launch pmix() {
   return {number("PMIX_RANK"), std::nullopt, name};
 }
 
-Launch innermost_launch() {
+JobLaunch innermost_launch() {
   const std::array launches{torchrun(), open_mpi(), pmi(), pmix(), slurm()};
-  const auto* const first =
-      std::ranges::find_if(launches, [](const Launch& launch) { return launch.rank.has_value(); });
+  const auto* const first = std::ranges::find_if(
+      launches, [](const JobLaunch& launch) { return launch.rank.has_value(); });
   if (first == launches.end()) {
     return {};
   }
-  Launch launch = *first;
+  JobLaunch launch = *first;
   if (launch.world_size <= launch.rank) {
     launch.world_size.reset();
   }
   // An outer launcher's id names this run only if it started one task for each rank, as when a
   // script copies SLURM_PROCID to RANK.
-  for (const Launch& outer : launches) {
+  for (const JobLaunch& outer : launches) {
     if (launch.run.empty() && launch.world_size && outer.rank &&
         outer.world_size == launch.world_size) {
       launch.run = outer.run;
@@ -102,7 +102,7 @@ std::string host_name() {
 }  // namespace
 
 void describe_process(Recording& recording) {
-  Launch launch = innermost_launch();
+  JobLaunch launch = innermost_launch();
   recording.rank = launch.rank;
   recording.world_size = launch.world_size;
   recording.run = std::move(launch.run);

@@ -22,9 +22,9 @@ using Window = PageTimeline::Window;
 
 /// Of all ranks together. A slice takes about 14 bytes.
 constexpr std::size_t kMostSlices = 250'000;
-constexpr std::size_t kMostSteps = 5'000;
+constexpr std::size_t kMostDrawnSteps = 5'000;
 constexpr std::size_t kSlowestSteps = 5;
-constexpr std::size_t kLongestName = 200;
+constexpr std::size_t kLongestLabel = 200;
 
 /// One step on all the devices of a rank.
 struct Candidate {
@@ -194,7 +194,7 @@ Nanos keep_longest(std::vector<Slice>& slices, std::size_t count) {
 }
 
 std::string shortened(const std::string& name) {
-  return json_string(name.size() > kLongestName ? name.substr(0, kLongestName) + "…" : name);
+  return json_string(name.size() > kLongestLabel ? name.substr(0, kLongestLabel) + "…" : name);
 }
 
 /// Numbers each pair of a kind and a name, so that a slice takes three numbers.
@@ -276,7 +276,7 @@ std::vector<PageTimeline> choose_timelines(const Report& report,
       step.duration_ns = longest_ns[step.index];
     }
     timelines.push_back(
-        choose_steps(*rank, steps, kMostSlices / drawn.size(), kMostSteps / drawn.size()));
+        choose_steps(*rank, steps, kMostSlices / drawn.size(), kMostDrawnSteps / drawn.size()));
     timelines.back().origin_ns = origin_ns - clock_offset_of(*rank, report);
   }
   return timelines;

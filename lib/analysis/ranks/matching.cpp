@@ -12,7 +12,7 @@ namespace {
 constexpr Nanos kSameEnd = 50 * kMicrosecond;
 
 /// The kernels that have one ordinal, with their ends on the common clock.
-struct Candidate {
+struct MatchCandidate {
   std::vector<Seat> seats;
   std::vector<Nanos> ends_ns;
   Nanos shortest_ns = kNever;
@@ -32,9 +32,9 @@ Nanos tolerance_for(Nanos exchange_ns) {
   return std::max(kTogether, exchange_ns / 4);
 }
 
-std::optional<Candidate> gather(const Roster& roster, const SharedChannel& channel,
-                                std::int64_t ordinal, const std::vector<Nanos>& offsets_ns) {
-  Candidate candidate;
+std::optional<MatchCandidate> gather(const Roster& roster, const SharedChannel& channel,
+                                     std::int64_t ordinal, const std::vector<Nanos>& offsets_ns) {
+  MatchCandidate candidate;
   for (const Strand& strand : channel.strands) {
     const CollectiveRecord* const record = record_at(roster, strand, ordinal);
     if (record == nullptr) {
@@ -48,7 +48,7 @@ std::optional<Candidate> gather(const Roster& roster, const SharedChannel& chann
 }
 
 /// With `before`, by the clocks as that collective left them: over hours they drift apart.
-bool ends_together(const Candidate& candidate, const Candidate* before) {
+bool ends_together(const MatchCandidate& candidate, const MatchCandidate* before) {
   Nanos earliest_ns = kNever;
   Nanos latest_ns = kDawn;
   for (std::size_t i = 0; i < candidate.ends_ns.size(); ++i) {
@@ -60,7 +60,7 @@ bool ends_together(const Candidate& candidate, const Candidate* before) {
 }
 
 /// Of a collective that some members leave early: the last to arrive, and those that it held up.
-Candidate those_held_up(const Roster& roster, const Candidate& all) {
+MatchCandidate those_held_up(const Roster& roster, const MatchCandidate& all) {
   const auto duration_ns = [&](std::size_t i) {
     return record_of(roster, all.seats[i]).end_ns - record_of(roster, all.seats[i]).start_ns;
   };
@@ -68,7 +68,7 @@ Candidate those_held_up(const Roster& roster, const Candidate& all) {
   for (std::size_t i = 1; i < all.seats.size(); ++i) {
     late = all.ends_ns[i] - duration_ns(i) > all.ends_ns[late] - duration_ns(late) ? i : late;
   }
-  Candidate held;
+  MatchCandidate held;
   for (std::size_t i = 0; i < all.seats.size(); ++i) {
     if (std::abs(all.ends_ns[i] - all.ends_ns[late]) <= tolerance_for(duration_ns(late))) {
       held.add(all.seats[i], all.ends_ns[i], duration_ns(i));
@@ -112,7 +112,7 @@ void set_exchanges(Matching& matching, std::span<const Seat> seats, Nanos exchan
   }
 }
 
-void add_match(Matching& matching, const Candidate& candidate, const CollectiveNote& note) {
+void add_match(Matching& matching, const MatchCandidate& candidate, const CollectiveNote& note) {
   const auto is_taken = [&](const Seat& seat) {
     return matching.exchanges_ns[seat.member][seat.record] >= 0;
   };
@@ -133,11 +133,11 @@ void match_channel(const Roster& roster, SharedChannel& channel, Matching& match
   const std::size_t first_seat = matching.seats.size();
   const Strand& first = channel.strands[0];
   const bool may_part = may_end_apart(channel.note.exchange);
-  std::optional<Candidate> before;
+  std::optional<MatchCandidate> before;
   std::size_t candidates = 0;
   for (std::size_t place = 0; place < first.records.size(); ++place) {
     const std::int64_t ordinal = record_of(roster, {first.member, first.records[place]}).ordinal;
-    std::optional<Candidate> candidate = gather(roster, channel, ordinal, matching.offsets_ns);
+    std::optional<MatchCandidate> candidate = gather(roster, channel, ordinal, matching.offsets_ns);
     bool together = candidate && (ends_together(*candidate, nullptr) ||
                                   (before && !may_part && ends_together(*candidate, &*before)));
     if (!together && recount(roster, channel, place, matching.offsets_ns)) {

@@ -9,7 +9,6 @@ using namespace simgpu;
 namespace {
 
 constexpr int kVersion = 23203;
-constexpr int kInvalidArgument = 4;
 
 int init_rank(const char* function, Schema schema, Communicator** communicator, int size,
               const UniqueId& id, int rank) {

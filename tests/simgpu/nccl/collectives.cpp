@@ -9,7 +9,6 @@ using namespace simgpu;
 
 namespace {
 
-constexpr int kInvalidArgument = 4;
 constexpr const char* kSendRecv = "SendRecv";
 
 std::uint64_t hash_of(const Communicator* communicator) {

@@ -10,6 +10,8 @@
 
 namespace simgpu {
 
+constexpr int kInvalidArgument = 4;  ///< ncclInvalidArgument
+
 /// ncclUniqueId. It holds the path of the file in which the ranks meet.
 struct UniqueId {
   char path[128];
