@@ -72,7 +72,7 @@ def repository(folder):
 @pytest.fixture(scope="module")
 def pip(folder, settings):
     def run(python, *arguments, **defines):
-        for name in ("CMAKE_CXX_COMPILER_LAUNCHER", "WHYIDLE_WERROR"):
+        for name in ("CMAKE_CXX_COMPILER_LAUNCHER", "WHYIDLE_WERROR", "WHYIDLE_UNITY"):
             defines[name] = settings.get(name, "")
         variables = {
             "CCACHE_BASEDIR": str(folder),

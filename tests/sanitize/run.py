@@ -44,6 +44,7 @@ def build(name):
     settings = {
         "CMAKE_BUILD_TYPE": "None",
         "WHYIDLE_SANITIZE": SANITIZERS[name],
+        "WHYIDLE_UNITY": "ON",
         "WHYIDLE_CUDA": "ON",
         "WHYIDLE_CUDA_ROOT": cuda_root,
         "Python_EXECUTABLE": sys.executable,
