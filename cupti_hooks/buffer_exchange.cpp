@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <new>
 #include <utility>
 
@@ -135,10 +136,23 @@ void BufferExchange::take_back(std::uint8_t* buffer, std::size_t used_bytes, Bat
   }
 }
 
-BufferExchange::Delivery BufferExchange::collect() {
+BufferExchange::Delivery BufferExchange::collect(std::size_t enough_records) {
   const std::lock_guard lock(mutex_);
-  Delivery delivery{.batches = std::exchange(queue_, {})};
-  queued_records_ = 0;
+  auto cut = queue_.begin();
+  std::size_t records = 0;
+  for (; cut != queue_.end() && records < enough_records; ++cut) {
+    records += cut->records.size();
+  }
+  Delivery delivery{.batches = {std::move_iterator(queue_.begin()), std::move_iterator(cut)}};
+  queue_.erase(queue_.begin(), cut);
+  queued_records_ -= records;
+  if (!queue_.empty()) {
+    delivery.cut_ns = delivery.batches.back().completed_ns;
+    collect_signal().raise();
+  }
+  for (const Batch& left : queue_) {
+    delivery.on_loan_since_ns.push_back(left.requested_ns);
+  }
   for (const Loan& loan : loans_) {
     delivery.on_loan_since_ns.push_back(loan.since_ns);
   }

@@ -17,6 +17,7 @@
 #include "cupti_hooks/cupti_locator.hpp"
 #include "cupti_hooks/device_watch.hpp"
 #include "cupti_hooks/translator.hpp"
+#include "recorder/backlog.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/marks.hpp"
 #include "recorder/message.hpp"
@@ -159,11 +160,10 @@ class CuptiSource final : public DeviceSource {
     if (!is_tracing_) {
       translator_.skip_to(now_ns());
     }
-    const Watermark::Position position = flush(0, recording, sink);
+    const Progress progress = flush(0, Backlog::kPortion, recording, sink);
     translator_.lose_hidden_graphs(false, now_ns(), recording, sink);
     devices_.sample(now_ns(), sink);
-    return {position.watermark_ns, position.settled_ns, oldest_loan_ns_,
-            is_claimed_ && state_.is_dead};
+    return progress;
   }
 
   void stop(Recording& recording, EventSink& sink) override {
@@ -174,15 +174,14 @@ class CuptiSource final : public DeviceSource {
     constexpr int kTries = 50;
     const Nanos stopped_ns = now_ns();
     for (int i = 0; i < kTries && !state_.is_dead; ++i) {
-      flush(0, recording, sink);
-      if (oldest_loan_ns_ > stopped_ns) {
+      if (flush(0, SIZE_MAX, recording, sink).delivered_ns > stopped_ns) {
         break;
       }
       Signal().wait(20 * kMillisecond);
     }
     // First, so that no record made after the last flush takes a buffer into the next recording.
     trace(false);
-    flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, recording, sink);
+    const Progress last = flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, SIZE_MAX, recording, sink);
     if (state_.is_dead) {
       const std::string text = fmt::format("CUPTI failed with {}, so the recording ends there.",
                                            api_.describe(state_.fatal_result));
@@ -190,7 +189,7 @@ class CuptiSource final : public DeviceSource {
       recording.warn("cupti_failed", text);
       recording.partial = true;
       translator_.lose(0, now_ns(), recording, sink);
-    } else if (oldest_loan_ns_ < stopped_ns) {
+    } else if (last.delivered_ns < stopped_ns) {
       recording.warn("undelivered_buffers",
                      "CUPTI never returned some records; another profiler may have taken it over.");
       translator_.lose(0, now_ns(), recording, sink);
@@ -288,7 +287,8 @@ class CuptiSource final : public DeviceSource {
     return best;
   }
 
-  Watermark::Position flush(std::uint32_t flags, Recording& recording, EventSink& sink) {
+  Progress flush(std::uint32_t flags, std::size_t enough_records, Recording& recording,
+                 EventSink& sink) {
     const Nanos flushed_ns = now_ns();
     std::size_t dropped = 0;
     // Flushing before the first buffer was requested has been seen to deadlock.
@@ -296,7 +296,7 @@ class CuptiSource final : public DeviceSource {
       api_.flush_all(flags);
       api_.get_dropped_count(nullptr, 0, &dropped);
     }
-    BufferExchange::Delivery delivery = state_.buffers.collect();
+    BufferExchange::Delivery delivery = state_.buffers.collect(enough_records);
     // After the collection, so that a jump is known before any record that follows it is read.
     if (is_usable()) {
       for (const ClockReading& reading : {std::exchange(first_reading_, {}), read_clock()}) {
@@ -321,8 +321,13 @@ class CuptiSource final : public DeviceSource {
       }
     }
     const auto& loans = delivery.on_loan_since_ns;
-    oldest_loan_ns_ = loans.empty() ? kNever : std::ranges::min(loans);
-    return translator_.advance(flushed_ns, loans, sink);
+    const Watermark::Position position =
+        translator_.advance(std::min(flushed_ns, delivery.cut_ns), loans, sink);
+    return {.watermark_ns = position.watermark_ns,
+            .settled_ns = position.settled_ns,
+            .delivered_ns = loans.empty() ? kNever : std::ranges::min(loans),
+            .cut_ns = delivery.cut_ns,
+            .ended = is_claimed_ && state_.is_dead};
   }
 
   Shared& state_;
@@ -333,7 +338,6 @@ class CuptiSource final : public DeviceSource {
   Activities activities_;
   Translator translator_;
   ClockReading first_reading_;
-  Nanos oldest_loan_ns_ = kNever;
   bool is_claimed_ = false;
   bool is_tracing_ = false;
   bool doubts_graphs_ = false;

@@ -31,6 +31,7 @@ class Analyzer::Stages {
 
   Stages(const Recording& recording, AnalyzerOptions options)
       : recording_(recording), options_(std::move(options)) {
+    sequencer_.reserve(options_.held_room);
     if (options_.timeline_limit > 0) {
       keeper_ = std::make_unique<TimelineKeeper>(options_.timeline_limit);
     }

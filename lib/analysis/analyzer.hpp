@@ -23,6 +23,8 @@ struct AnalyzerOptions {
   std::size_t step_limit = 0;
   /// Called for each step on each device, once nothing can be added to it.
   std::function<void(int device, const LoggedStep&)> on_logged;
+  /// How many events to make room for behind the watermark. It is no limit.
+  std::size_t held_room = 0;
 };
 
 /// Turns one process's events into steps, with a cause for every gap. It works behind the

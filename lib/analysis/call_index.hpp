@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "analysis/page_allocator.hpp"
 #include "events/event.hpp"
 
 namespace whyidle {
@@ -20,6 +21,8 @@ class CallIndex {
     EventKind kind;
     bool is_forgotten = false;
   };
+
+  void reserve(std::size_t count) { calls_.reserve(count); }
 
   /// It is not found before the next settle().
   void add(const Event& call) {
@@ -55,7 +58,7 @@ class CallIndex {
   /// Moves `hint` to the place of `id`. False if it is not there.
   bool seek(std::size_t& hint, std::uint64_t id) const;
 
-  std::vector<Call> calls_;
+  std::vector<Call, PageAllocator<Call>> calls_;
   std::size_t sorted_count_ = 0;
   std::size_t forgotten_count_ = 0;
   std::size_t last_found_ = 0;

@@ -43,6 +43,12 @@ void sort_in(SlidingVector<Event>& events, std::size_t& sorted_count, Order orde
 
 }  // namespace
 
+void Sequencer::reserve(std::size_t event_count) {
+  host_events_.reserve(event_count);
+  operations_.reserve(event_count);
+  calls_.reserve(event_count);
+}
+
 void Sequencer::add(const Event& given) {
   Event& event = (is_operation(given.kind) ? operations_ : host_events_).emplace_back();
   copy_fields(given, event);

@@ -43,6 +43,9 @@ class Sequencer {
  public:
   using Take = std::function<void(std::span<const Item>)>;
 
+  /// Room that is not used is not resident, whereas growing holds the events twice for a moment.
+  void reserve(std::size_t event_count);
+
   void add(const Event& given);
 
   /// Gives `take` what lies before the watermark, in order, and few enough at a time to stay

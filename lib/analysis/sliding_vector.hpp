@@ -6,6 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "analysis/page_allocator.hpp"
+
 namespace whyidle {
 
 /// A queue in one block of memory. With elements of our size, std::deque allocates for every few.
@@ -17,6 +19,8 @@ class SlidingVector {
   SlidingVector(const SlidingVector& other) : elements_(other.begin(), other.end()) {}
   SlidingVector& operator=(const SlidingVector& other) {
     if (this != &other) {
+      elements_.clear();
+      elements_.reserve(other.size() + 1);  // Or adding one would copy them all again.
       elements_.assign(other.begin(), other.end());
       first_ = elements_.data();
     }
@@ -34,6 +38,12 @@ class SlidingVector {
   [[nodiscard]] const Element& front() const { return *begin(); }
   [[nodiscard]] const Element& back() const { return elements_.back(); }
   [[nodiscard]] Element& back() { return elements_.back(); }
+
+  void reserve(std::size_t count) {
+    const std::ptrdiff_t dropped = first_ - elements_.data();
+    elements_.reserve(count);
+    first_ = elements_.data() + dropped;
+  }
 
   void push_back(const Element& element) { emplace_back(element); }
 
@@ -67,7 +77,7 @@ class SlidingVector {
   /// make all of a large one resident.
   void slide() {
     const std::ptrdiff_t dropped = first_ - elements_.data();
-    if (dropped >= kLeastSlide && 3 * dropped >= std::ssize(elements_)) {
+    if (dropped >= kLeastSlide && kSlideDivisor * dropped >= std::ssize(elements_)) {
       elements_.erase(elements_.begin(), elements_.begin() + dropped);
       first_ = elements_.data();
     }
@@ -80,17 +90,16 @@ class SlidingVector {
 
  private:
   static constexpr std::ptrdiff_t kLeastSlide = 8;
+  static constexpr std::ptrdiff_t kSlideDivisor = 6;  // It slides once this part is dropped.
 
   [[gnu::noinline]] void make_room() {
     slide();
     if (elements_.size() == elements_.capacity()) {
-      const std::ptrdiff_t dropped = first_ - elements_.data();
-      elements_.reserve(std::max<std::size_t>(2 * elements_.size(), 1));
-      first_ = elements_.data() + dropped;
+      reserve(std::max<std::size_t>(2 * elements_.size(), 1));
     }
   }
 
-  std::vector<Element> elements_;
+  std::vector<Element, PageAllocator<Element>> elements_;
   Element* first_ = elements_.data();
 };
 

@@ -10,34 +10,43 @@ namespace whyidle {
 /// Bounds the events that wait behind a watermark, by saying how far it must have come.
 class Backlog {
  public:
-  static constexpr std::uint64_t kMostEvents = 100'000;
+  static constexpr std::int64_t kMostEvents = 100'000;
+  /// After a stall, about so many are taken in between two watermarks, rather than all at once.
+  static constexpr std::int64_t kPortion = kMostEvents / 4;
 
   void count() { ++events_; }
 
-  /// The earliest watermark that holds back no more than kMostEvents, beside those counted since
-  /// the last call. `watermark_ns` is the one in force.
+  /// The earliest watermark that holds back about kMostEvents, and in any case the latest delivery.
+  /// `watermark_ns` is the one in force.
   Nanos floor(Nanos now_ns, Nanos watermark_ns) {
-    Nanos floor_ns = kDawn;
-    const std::uint64_t earlier_events = tallies_.empty() ? 0 : tallies_.back().events;
-    while (!tallies_.empty() && (tallies_.front().time_ns < watermark_ns ||
-                                 events_ - tallies_.front().events > kMostEvents)) {
-      floor_ns = tallies_.front().time_ns;
-      tallies_.pop_front();
-    }
-    if (tallies_.empty() || events_ != earlier_events) {
+    if (tallies_.empty() || tallies_.back().events != events_) {
       tallies_.push_back({now_ns, events_});
     }
-    return floor_ns;
+    const std::int64_t excess = events_ - kMostEvents;
+    while (tallies_.size() > 1 &&
+           (tallies_[1].time_ns < watermark_ns || tallies_[1].events < excess)) {
+      tallies_.pop_front();
+    }
+    const Tally& before = tallies_.front();
+    if (before.events >= excess) {
+      return kDawn;
+    }
+    if (tallies_.size() == 2) {
+      return before.time_ns;
+    }
+    const Tally& after = tallies_[1];
+    const Nanos each_ns = (after.time_ns - before.time_ns) / (after.events - before.events);
+    return before.time_ns + (each_ns * (excess - before.events));
   }
 
  private:
   struct Tally {
     Nanos time_ns;
-    std::uint64_t events;
+    std::int64_t events;
   };
 
   std::deque<Tally> tallies_;
-  std::uint64_t events_ = 0;
+  std::int64_t events_ = 0;
 };
 
 }  // namespace whyidle

@@ -7,6 +7,7 @@
 #include <ctime>
 #include <utility>
 
+#include "recorder/backlog.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/launcher.hpp"
 #include "recorder/message.hpp"
@@ -60,6 +61,7 @@ AnalyzerOptions Consumer::bounded(AnalyzerOptions analysis) {
                                   : std::min(analysis.timeline_limit, kMostEventsInMemory);
   }
   analysis.step_limit = BoundedWriter::step_limit_for(options_);
+  analysis.held_room = 3 * Backlog::kMostEvents;
   analysis.on_logged = [this](int device, const LoggedStep& step) {
     if (writer_) {
       writer_->log(device, step);

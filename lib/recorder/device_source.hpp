@@ -13,13 +13,15 @@ class DeviceSource {
     Nanos watermark_ns = kDawn;   ///< As EventSink::advance means it, on the recorder's clock.
     Nanos settled_ns = kDawn;     ///< The same without the safety margin: an estimate.
     Nanos delivered_ns = kNever;  ///< No record made before this is still withheld.
+    Nanos cut_ns = kNever;        ///< What arrived after this was left for the next collection.
     bool ended = false;           ///< The source has failed, and will give nothing more.
   };
 
   /// Also ends the tracing, if stop() has not.
   virtual ~DeviceSource() = default;
 
-  /// Adds to `sink` what has arrived. Advancing the sink is left to the caller.
+  /// Adds to `sink` what has arrived, or the first portion of it. Advancing the sink is left to the
+  /// caller.
   virtual Progress collect(Recording& recording, EventSink& sink) = 0;
 
   /// Adds all that can still be had, and lets go of the device's tracing for others to use.

@@ -74,7 +74,7 @@ class Feed final : private EventSink {
   DeviceSource::Progress progress_;
   Tracing tracing_;
   Backlog backlog_;
-  std::uint64_t fresh_events_ = 0;  // Since the last watermark.
+  std::int64_t fresh_events_ = 0;  // Since the last watermark.
   Nanos watermark_ns_ = kDawn;
   Nanos advanced_ns_ = 0;
   Nanos drained_ns_ = 0;

@@ -33,13 +33,16 @@ def mib_of(files):
 def measure(title):
     """Prints a row of the table, and returns whether the targets hold."""
     shape, pause_us = JOBS[title]
+    # Without pauses, FEW steps are over in under a second, before the queues have filled.
+    scale = 1 if pause_us else 10
+    title += "" if pause_us else f", {scale} times the steps"
     with LongJob(BUILD, None, shape, FEW // 10, 2, pause_us) as job:
         plain_mib = job.finish().peak_mib
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with LongJob(BUILD, folder, shape, FEW, 2, pause_us) as job:
+        with LongJob(BUILD, folder, shape, scale * FEW, 2, pause_us) as job:
             few = job.finish()
-        with LongJob(BUILD, folder, shape, MANY, 2, pause_us) as job:
+        with LongJob(BUILD, folder, shape, scale * MANY, 2, pause_us) as job:
             many = job.finish()
         warnings = ", ".join(each["code"] for each in job.analyze()["warnings"])
         growth = many.peak_mib / few.peak_mib - 1

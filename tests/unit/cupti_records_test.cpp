@@ -253,6 +253,31 @@ TEST_CASE("buffers come back zeroed, and a backlog is counted instead of kept") 
   exchange.take_back(withheld, 0, {});
 }
 
+TEST_CASE("a long queue is collected in portions, and the rest still counts as withheld") {
+  BufferExchange exchange(true, 12);
+  const auto fill = [&](Nanos time_ns) {
+    exchange.take_back(exchange.lend(time_ns).data(), 0,
+                       {.records = std::vector<Record>(4), .completed_ns = time_ns + 1});
+  };
+  for (const Nanos time_ns : {10, 20, 30}) {
+    fill(time_ns);
+  }
+  const BufferExchange::Delivery first = exchange.collect(5);
+  CHECK(first.batches.size() == 2);
+  CHECK(first.cut_ns == 21);
+  CHECK(first.on_loan_since_ns == std::vector<Nanos>{30});
+
+  for (const Nanos time_ns : {40, 50, 60}) {
+    fill(time_ns);
+  }
+  const BufferExchange::Delivery rest = exchange.collect();
+  REQUIRE(rest.batches.size() == 3);
+  CHECK(rest.batches.front().requested_ns == 30);
+  CHECK(rest.batches.back().lost == 4);
+  CHECK(rest.cut_ns == kNever);
+  CHECK(rest.on_loan_since_ns.empty());
+}
+
 TEST_CASE("a buffer is sized to be full within a second, whatever the rate") {
   BufferExchange exchange(true);
   Nanos now_ns = 0;

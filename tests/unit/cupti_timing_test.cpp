@@ -141,11 +141,26 @@ TEST_CASE("no hold keeps an unbounded number of records back") {
   Watermark watermark(at(0));
   const std::array loans{at(1)};
   CHECK(advance_to(watermark, 5, loans) < at(1));
-  for (std::uint64_t i = 0; i <= Backlog::kMostEvents; ++i) {
+  for (std::int64_t i = 0; i <= Backlog::kMostEvents; ++i) {
     watermark.on_operation(0, at(6));
   }
   CHECK(advance_to(watermark, 7, loans) == at(5));
   CHECK(advance_to(watermark, 8, loans) == at(5));
+}
+
+TEST_CASE("a backlog is held to its bound, whatever the size of the deliveries") {
+  constexpr Nanos kEach = 1000;
+  const std::int64_t delivery = GENERATE(1'000, 30'000, 70'000, 150'000);
+  Backlog backlog;
+  Nanos watermark_ns = backlog.floor(0, kDawn);
+  for (std::int64_t events = delivery; events <= 1'000'000; events += delivery) {
+    for (std::int64_t i = 0; i < delivery; ++i) {
+      backlog.count();
+    }
+    watermark_ns = std::max(watermark_ns, backlog.floor(events * kEach, watermark_ns));
+    const std::int64_t held = std::max(Backlog::kMostEvents, delivery);
+    REQUIRE(watermark_ns == (events > Backlog::kMostEvents ? (events - held) * kEach : kDawn));
+  }
 }
 
 }  // namespace

@@ -42,6 +42,20 @@ TEST_CASE("a sliding vector holds what a deque would, as it grows and slides") {
   }
 }
 
+TEST_CASE("a sliding vector keeps its elements as it moves to blocks of whole pages") {
+  SlidingVector<int> ours;
+  std::vector<int> expected;
+  for (int value = 0; value < 1'000'000; ++value) {
+    ours.push_back(value);
+    expected.push_back(value);
+  }
+  ours.pop_front();
+  expected.erase(expected.begin());
+  ours.reserve(3'000'000);
+  CHECK(std::ranges::equal(ours, expected));
+  CHECK(std::ranges::equal(SlidingVector<int>(ours), expected));
+}
+
 TEST_CASE("a copy of a sliding vector has its own elements, and not the dropped ones") {
   SlidingVector<int> original;
   for (const int value : {1, 2, 3}) {
