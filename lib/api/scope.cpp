@@ -13,7 +13,7 @@ Scope& Scope::operator=(Scope&& other) noexcept {
 }
 
 Scope::~Scope() {
-  end();
+  marks::end(span_);
 }
 
 void Scope::end() noexcept {

@@ -12,7 +12,7 @@ Nanos read(clockid_t clock) {
 }
 
 /// Of several tries, the one that was interrupted least.
-Nanos measure_realtime_offset() {
+[[gnu::noinline]] Nanos measure_realtime_offset() {
   Nanos offset_ns = 0;
   Nanos narrowest_ns = kNever;
   for (int attempt = 0; attempt < 8; ++attempt) {

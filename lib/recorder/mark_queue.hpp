@@ -47,12 +47,12 @@ class MarkQueue {
       return Room::none;
     }
     char* place = &bytes_[head & (capacity_ - 1)];
+    // The consumer's core read this part of the ring last, and to fetch it back takes long.
+    __builtin_prefetch(&bytes_[(head + kPrefetchBytes) & (capacity_ - 1)], 1);
     new (place)
         Mark{mark.time_ns, mark.id,       mark.detail, static_cast<std::uint16_t>(name_size),
              mark.kind,    mark.must_nest};
-    if (name_size > 0) {
-      std::memcpy(place + sizeof mark, name.data(), name_size);
-    }
+    copy_name(name.data(), name_size, place + sizeof mark);
     head_.store(next_head, std::memory_order_release);
     return used > capacity_ / 2 ? Room::under_half : Room::ample;
   }
@@ -72,6 +72,21 @@ class MarkQueue {
   }
 
  private:
+  static constexpr std::size_t kPrefetchBytes = 256;
+
+  /// Of a memcpy whose size it knows to be bounded, GCC makes `rep movs`, which is slow to start.
+  static void copy_name(const char* from, std::size_t size, char* to) {
+    constexpr std::size_t kWord = 8;
+    if (size >= kWord) {
+      for (std::size_t at = 0; at + kWord < size; at += kWord) {
+        std::memcpy(to + at, from + at, kWord);
+      }
+      std::memcpy(to + size - kWord, from + size - kWord, kWord);
+    } else if (size > 0) {
+      std::memcpy(to, from, size);
+    }
+  }
+
   static constexpr std::size_t size_with(std::size_t name_size) {
     return sizeof(Mark) + ((name_size + alignof(Mark) - 1) & ~(alignof(Mark) - 1));
   }

@@ -83,6 +83,16 @@ TEST_CASE_METHOD(Marks, "a full queue drops and counts, and still closes what is
   CHECK(closed_names().back() == std::string(MarkQueue::kLongestName, 'x'));
 }
 
+TEST_CASE_METHOD(Marks, "a name of any length arrives whole") {
+  const std::string_view letters = "abcdefghijklmnopqrstuvwxyz";
+  Names given;
+  for (std::size_t size = 0; size <= letters.size(); ++size) {
+    marks::end(marks::begin(EventKind::range, given.emplace_back(letters.substr(0, size))));
+  }
+  drain();
+  CHECK(closed_names() == given);
+}
+
 TEST_CASE_METHOD(Marks, "numbered ranges lose their numbers before they fill the name table") {
   for (int i = 0; i < 30'000; ++i) {
     marks::end(marks::begin(EventKind::range, "step " + std::to_string(i)));
