@@ -52,7 +52,7 @@ class MarkQueue {
     new (place)
         Mark{mark.time_ns, mark.id,       mark.detail, static_cast<std::uint16_t>(name_size),
              mark.kind,    mark.must_nest};
-    copy_name(name.data(), name_size, place + sizeof mark);
+    copy_name({name.data(), name_size}, place + sizeof mark);
     head_.store(next_head, std::memory_order_release);
     return used > capacity_ / 2 ? Room::under_half : Room::ample;
   }
@@ -75,8 +75,10 @@ class MarkQueue {
   static constexpr std::size_t kPrefetchBytes = 256;
 
   /// Of a memcpy whose size it knows to be bounded, GCC makes `rep movs`, which is slow to start.
-  static void copy_name(const char* from, std::size_t size, char* to) {
+  static void copy_name(std::string_view name, char* to) {
     constexpr std::size_t kWord = 8;
+    const char* const from = name.data();
+    const std::size_t size = name.size();
     if (size >= kWord) {
       for (std::size_t at = 0; at + kWord < size; at += kWord) {
         std::memcpy(to + at, from + at, kWord);
