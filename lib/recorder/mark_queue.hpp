@@ -52,7 +52,7 @@ class MarkQueue {
     new (place)
         Mark{mark.time_ns, mark.id,       mark.detail, static_cast<std::uint16_t>(name_size),
              mark.kind,    mark.must_nest};
-    copy_name({name.data(), name_size}, place + sizeof mark);
+    copy_name(name.substr(0, name_size), place + sizeof mark);
     head_.store(next_head, std::memory_order_release);
     return used > capacity_ / 2 ? Room::under_half : Room::ample;
   }
