@@ -145,7 +145,9 @@ TEST_CASE("no hold keeps an unbounded number of records back") {
     watermark.on_operation(0, at(6));
   }
   CHECK(advance_to(watermark, 7, loans) == at(5));
-  CHECK(advance_to(watermark, 8, loans) < at(5.001));
+  // It moves into that delivery by the three records that are too many.
+  CHECK(advance_to(watermark, 8, loans) ==
+        at(5) + (3 * (2 * kSecond / (Backlog::kMostEvents + 2))));
 }
 
 TEST_CASE("a backlog is held to its bound, whatever the size of the deliveries") {
