@@ -138,6 +138,10 @@ void BufferExchange::take_back(std::uint8_t* buffer, std::size_t used_bytes, Bat
 
 BufferExchange::Delivery BufferExchange::collect(std::size_t enough_records) {
   const std::lock_guard lock(mutex_);
+  if (queued_records_ > enough_records) {
+    // A quiet thread's buffer comes back last, with the oldest records.
+    std::ranges::sort(queue_, {}, &Batch::requested_ns);
+  }
   auto cut = queue_.begin();
   std::size_t records = 0;
   for (; cut != queue_.end() && records < enough_records; ++cut) {
@@ -147,10 +151,10 @@ BufferExchange::Delivery BufferExchange::collect(std::size_t enough_records) {
   queue_.erase(queue_.begin(), cut);
   queued_records_ -= records;
   if (!queue_.empty()) {
-    delivery.cut_ns = delivery.batches.back().completed_ns;
     collect_signal().raise();
   }
   for (const Batch& left : queue_) {
+    delivery.cut_ns = std::min(delivery.cut_ns, left.requested_ns);
     delivery.on_loan_since_ns.push_back(left.requested_ns);
   }
   for (const Loan& loan : loans_) {

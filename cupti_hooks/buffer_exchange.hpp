@@ -27,7 +27,7 @@ class BufferExchange {
   struct Delivery {
     std::vector<Batch> batches;
     std::vector<Nanos> on_loan_since_ns;  ///< For each buffer whose contents are still to come.
-    Nanos cut_ns = kNever;                ///< What came back after this is left in the queue.
+    Nanos cut_ns = kNever;                ///< No buffer left in the queue was lent before this.
   };
 
   /// Beyond `most_queued_records`, the contents of further buffers are counted as lost.
@@ -44,7 +44,8 @@ class BufferExchange {
   void take_back(std::uint8_t* buffer, std::size_t used_bytes, Batch batch);
 
   /// What has come back and what has not, at one moment, so that no buffer is in neither.
-  /// It ends with the batch that brings it to `enough_records`, which is not 0.
+  /// Of more than `enough_records`, it takes the buffers that were lent first, until it has so
+  /// many.
   Delivery collect(std::size_t enough_records = SIZE_MAX);
 
   [[nodiscard]] bool has_lent() const;

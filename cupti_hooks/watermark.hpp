@@ -47,7 +47,8 @@ class Watermark {
   /// `is_last` gives up all that are still awaited.
   std::vector<Nanos> take_hidden_graphs(bool is_last);
 
-  /// `flushed_ns` is when the latest flush began. The watermark never goes back.
+  /// `flushed_ns` is when the latest flush began, or the cut if only a portion of it was taken.
+  /// The watermark never goes back.
   Position advance(Nanos flushed_ns, std::span<const Nanos> on_loan_since_ns);
 
  private:

@@ -41,8 +41,14 @@ struct PageAllocator {
   bool operator==(const PageAllocator&) const = default;
 
  private:
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr bool kMapsPages = false;  // It checks only the blocks that it hands out.
+#else
+  static constexpr bool kMapsPages = true;
+#endif
+
   static constexpr bool is_large(std::size_t count) {
-    return count >= (std::size_t{1} << 20) / sizeof(Element);
+    return kMapsPages && count >= (std::size_t{1} << 20) / sizeof(Element);
   }
 };
 

@@ -114,8 +114,9 @@ void Consumer::learn(const Recording& news) {
   }
 }
 
-void Consumer::pass(Nanos watermark_ns, Nanos settled_ns) {
+void Consumer::pass(Nanos watermark_ns, Nanos settled_ns, Nanos cut_ns) {
   settled_ns_ = settled_ns;
+  cut_ns_ = cut_ns;
   filter_.advance(watermark_ns);
   if (fleet_ && fleet_->is_due()) {
     fleet_->write(snapshot());
@@ -219,7 +220,8 @@ void Consumer::checkpoint(Nanos watermark_ns) {
   const Nanos cpu_before_ns = thread_cpu_ns();
   Digest digest = is_whole ? analyzer_.checkpoint({settled_ns_, latest_ns_})
                            : analyzer_.checkpoint_to_watermark();
-  timer_.note(began_ns, is_whole ? began_ns : watermark_ns, thread_cpu_ns() - cpu_before_ns);
+  const Nanos covered_ns = is_whole ? std::min(began_ns, cut_ns_) : watermark_ns;
+  timer_.note(began_ns, covered_ns, thread_cpu_ns() - cpu_before_ns);
   write([&](BoundedWriter& writer) {
     writer.checkpoint(std::move(digest), analyzer_.segments(), began_ns);
   });

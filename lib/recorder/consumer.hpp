@@ -28,7 +28,8 @@ class Consumer final : private EventSink {
   void take(const Event& given, const NameTable& names);
   /// Takes over what the feed has learnt of the process, and its new warnings.
   void learn(const Recording& news);
-  void pass(Nanos watermark_ns, Nanos settled_ns);
+  /// The times are those of DeviceSource::Progress.
+  void pass(Nanos watermark_ns, Nanos settled_ns, Nanos cut_ns);
 
   /// As StretchFilter::end_at. `open_spans` are those of the process.
   void end_at(Nanos end_ns, std::span<const Event> open_spans);
@@ -69,6 +70,7 @@ class Consumer final : private EventSink {
   CheckpointTimer timer_;
   Digest result_;
   Nanos settled_ns_ = kDawn;
+  Nanos cut_ns_ = kNever;
   Nanos latest_ns_ = kDawn;  // Of any event.
   ThreadId named_thread_ = 0;
   bool saw_work_ = false;

@@ -13,7 +13,7 @@ class DeviceSource {
     Nanos watermark_ns = kDawn;   ///< As EventSink::advance means it, on the recorder's clock.
     Nanos settled_ns = kDawn;     ///< The same without the safety margin: an estimate.
     Nanos delivered_ns = kNever;  ///< No record made before this is still withheld.
-    Nanos cut_ns = kNever;        ///< What arrived after this was left for the next collection.
+    Nanos cut_ns = kNever;        ///< What was left for the next collection began after this.
     bool ended = false;           ///< The source has failed, and will give nothing more.
   };
 

@@ -206,7 +206,9 @@ void Feed::add(const Event& event) {
 void Feed::advance(Nanos watermark_ns) {
   fresh_events_ = 0;
   watermark_ns_ = std::max(watermark_ns_, watermark_ns);
-  for_each_open([&](Taker& taker) { taker.consumer.pass(watermark_ns_, progress_.settled_ns); });
+  for_each_open([&](Taker& taker) {
+    taker.consumer.pass(watermark_ns_, progress_.settled_ns, progress_.cut_ns);
+  });
 }
 
 void Feed::await_work(Nanos until_ns, Nanos patience_ns) {

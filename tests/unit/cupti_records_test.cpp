@@ -12,6 +12,7 @@
 #include "cupti_hooks/call_table.hpp"
 #include "cupti_hooks/cupti_api.hpp"
 #include "cupti_hooks/translator.hpp"
+#include "recorder/signal.hpp"
 
 // After cupti_api.hpp, which brings what they need.
 #include <cupti_driver_cbid.h>
@@ -264,7 +265,7 @@ TEST_CASE("a long queue is collected in portions, and the rest still counts as w
   }
   const BufferExchange::Delivery first = exchange.collect(5);
   CHECK(first.batches.size() == 2);
-  CHECK(first.cut_ns == 21);
+  CHECK(first.cut_ns == 30);
   CHECK(first.on_loan_since_ns == std::vector<Nanos>{30});
 
   for (const Nanos time_ns : {40, 50, 60}) {
@@ -276,6 +277,22 @@ TEST_CASE("a long queue is collected in portions, and the rest still counts as w
   CHECK(rest.batches.back().lost == 4);
   CHECK(rest.cut_ns == kNever);
   CHECK(rest.on_loan_since_ns.empty());
+}
+
+TEST_CASE("a quiet thread's buffer, lent first and returned last, is in the first portion") {
+  BufferExchange exchange(true);
+  std::uint8_t* quiet = exchange.lend(5).data();
+  for (const Nanos time_ns : {10, 20, 30}) {
+    exchange.take_back(exchange.lend(time_ns).data(), 0, {.records = std::vector<Record>(4)});
+  }
+  exchange.take_back(quiet, 0, {.records = std::vector<Record>(1)});
+  collect_signal().wait(0);
+
+  const BufferExchange::Delivery first = exchange.collect(5);
+  REQUIRE(first.batches.size() == 2);
+  CHECK(first.batches.front().requested_ns == 5);
+  CHECK(first.cut_ns == 20);
+  CHECK(collect_signal().wait(0));
 }
 
 TEST_CASE("a buffer is sized to be full within a second, whatever the rate") {

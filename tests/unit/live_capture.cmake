@@ -13,7 +13,7 @@ endif()
 set(hooks "${PROJECT_SOURCE_DIR}/cupti_hooks")
 whyidle_unit_test(cupti_timing SOURCES cupti_timing_test.cpp LIBRARIES whyidle_cupti)
 whyidle_unit_test(recorder SOURCES recorder_test.cpp "${hooks}/nvtx.cpp" LIBRARIES whyidle_cupti)
-target_sources(recorder_test PRIVATE launcher_test.cpp nccl_payload_test.cpp worker_test.cpp)
+target_sources(recorder_test PRIVATE launcher_test.cpp nccl_payload_test.cpp worker_test.cpp feed_test.cpp)
 set_target_properties(recorder_test PROPERTIES ENABLE_EXPORTS ON)
 # PyTorch brings it into the environment of the Python that the build was given.
 get_filename_component(python_folder "${Python_EXECUTABLE}" DIRECTORY)
