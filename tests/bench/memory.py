@@ -2,7 +2,7 @@
 
 ./dev bench memory [SHAPE...]
 
-A shape is one of long_job's, "overload" or "pytorch".
+A shape is one of long_job's, "overload", "pytorch" or "pytorch-long".
 """
 
 import os
@@ -21,8 +21,9 @@ FEW, MANY = 100_000, 1_000_000
 # The job's shape, and its pause in each step, in microseconds. With none it outruns the recorder.
 JOBS = {shape: (shape, 20) for shape in ("marked", "named", "synced", "endless", "threads")}
 JOBS["overload"] = ("marked", 0)
-SHAPES = (*JOBS, "pytorch")
-PYTORCH_STEPS = 3000
+# Arguments of make_step, and the lengths of the runs. A million steps of the first take hours.
+PYTORCH_JOBS = {"pytorch": ("", [3000]), "pytorch-long": ("0, torch.optim.SGD", [FEW, MANY])}
+SHAPES = (*JOBS, *PYTORCH_JOBS)
 BUILD = Path(os.environ["WHYIDLE_BUILD_DIR"])
 
 
@@ -56,11 +57,12 @@ def measure(title):
     return max(few.peak_mib, many.peak_mib) - plain_mib <= MOST_ADDED_MIB and growth < MOST_GROWTH
 
 
-def pytorch_peak_mib(*launcher):
+def pytorch_peak_mib(arguments, steps, *launcher):
     loop = f"""
+import torch
 from overhead_job import make_step
-step = make_step()
-for _ in range({PYTORCH_STEPS}):
+step = make_step({arguments})
+for _ in range({steps}):
     step()
 """
     variables = {name: text for name, text in os.environ.items() if not name.startswith("WHYIDLE_")}
@@ -75,19 +77,24 @@ for _ in range({PYTORCH_STEPS}):
     return usage.ru_maxrss / 1024
 
 
-def measure_pytorch():
-    plain_mib = pytorch_peak_mib()
-    with tempfile.TemporaryDirectory() as folder:
-        preload = f"LD_PRELOAD={BUILD}/lib/libwhyidle_preload.so"
-        ours_mib = pytorch_peak_mib("env", preload, f"WHYIDLE_OUTPUT={folder}")
-        capture_mib = mib_of(Path(folder).glob("*.whyidle"))
-    print(
-        f"\n{PYTORCH_STEPS} steps of the launch-bound PyTorch loop: "
-        f"{plain_mib:.0f} MiB unprofiled, "
-        f"{ours_mib:.0f} MiB profiled ({ours_mib - plain_mib:+.0f}), a capture of "
-        f"{capture_mib:.1f} MiB"
-    )
-    return ours_mib - plain_mib <= MOST_ADDED_MIB
+def measure_pytorch(title):
+    arguments, lengths = PYTORCH_JOBS[title]
+    plain_mib = pytorch_peak_mib(arguments, lengths[0])
+    print(f"\n{title}: {plain_mib:.0f} MiB unprofiled")
+    peaks_mib = []
+    for steps in lengths:
+        with tempfile.TemporaryDirectory() as folder:
+            preload = f"LD_PRELOAD={BUILD}/lib/libwhyidle_preload.so"
+            mib = pytorch_peak_mib(arguments, steps, "env", preload, f"WHYIDLE_OUTPUT={folder}")
+            capture_mib = mib_of(Path(folder).glob("*.whyidle"))
+        print(
+            f"  {steps:,} steps: {mib:.1f} MiB profiled ({mib - plain_mib:+.1f}), "
+            f"a capture of {capture_mib:.1f} MiB",
+            flush=True,
+        )
+        peaks_mib.append(mib)
+    growth = peaks_mib[-1] / peaks_mib[0] - 1
+    return max(peaks_mib) - plain_mib <= MOST_ADDED_MIB and growth < MOST_GROWTH
 
 
 def main(shapes):
@@ -97,8 +104,8 @@ def main(shapes):
         f"| job | unprofiled, MiB | {FEW:,} steps | {MANY:,} steps | growth | capture, MiB | "
         "written, MiB | trace.json, MiB | stop, s | warnings |\n" + "|---" * 10 + "|"
     )
-    results = [measure(shape) for shape in shapes if shape != "pytorch"]
-    results += [measure_pytorch()] if "pytorch" in shapes else []
+    results = [measure(shape) for shape in shapes if shape in JOBS]
+    results += [measure_pytorch(shape) for shape in shapes if shape in PYTORCH_JOBS]
     print(
         f"\n{'ok' if all(results) else 'MISSED'}: at most {MOST_ADDED_MIB} MiB added, and under "
         f"{MOST_GROWTH:.0%} of growth\nPeak resident memory on the simulated device, with the "

@@ -37,6 +37,12 @@ def run_job(seconds):
     return rounds, scopes
 
 
+def machine_ticks():
+    """How long the cores have run processes, and how long a hypervisor has kept them waiting."""
+    user, nice, system, *_, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return user + nice + system, stolen
+
+
 def ratios(rounds, variant, clock):
     """To the discarding client's time in the same turns, for each round."""
     found = []
@@ -53,7 +59,9 @@ def added(values):
 
 
 def main(seconds="180"):
+    ticks_before = machine_ticks()
     rounds, scopes = run_job(seconds)
+    busy, stolen = (now - then for now, then in zip(machine_ticks(), ticks_before, strict=True))
 
     def usual(variant, field):
         return fmean(each["totals"][variant][field] for each in rounds)
@@ -92,6 +100,8 @@ def main(seconds="180"):
         f"Its stack sampler uses {usual('whyidle', 'sampler_cpu_ns') / loop_ns:.1%} of a core.\n"
         f"A scope takes {scopes['scope_ns']:.0f} ns, and a clock read "
         f"{scopes['clock_read_ns']:.0f} ns.\n"
+        f"Cores: {len(os.sched_getaffinity(0))}. A hypervisor took "
+        f"{stolen / (busy + stolen):.1%} of the time for which they had work.\n"
     )
     targets = [
         (

@@ -42,10 +42,10 @@ class Block(nn.Module):
         return values + self.layers(values)
 
 
-def make_step():
+def make_step(blocks=12, optimizer_class=torch.optim.AdamW):
     """A deep, narrow network, whose kernels are far shorter than their launches."""
-    model = nn.Sequential(*(Block() for _ in range(12)), nn.Linear(WIDTH, 10)).cuda()
-    optimizer = torch.optim.AdamW(model.parameters())
+    model = nn.Sequential(*(Block() for _ in range(blocks)), nn.Linear(WIDTH, 10)).cuda()
+    optimizer = optimizer_class(model.parameters())
     batch = torch.randn(32, WIDTH).pin_memory(), torch.randint(10, (32,)).pin_memory()
     batches = iter(torch.utils.data.DataLoader([batch] * 1_000_000, batch_size=None))
 
