@@ -10,9 +10,9 @@
 namespace whyidle {
 namespace {
 
-constexpr std::array<std::string_view, 9> kNames{"other",          "all_reduce", "all_gather",
-                                                 "reduce_scatter", "all_to_all", "broadcast",
-                                                 "reduce",         "send",       "receive"};
+constexpr std::array<std::string_view, 9> kOperationNames{
+    "other",     "all_reduce", "all_gather", "reduce_scatter", "all_to_all",
+    "broadcast", "reduce",     "send",       "receive"};
 
 /// The first that a name holds wins. A "sendrecv" kernel serves sends, receives and all-to-alls.
 constexpr auto kWords = std::to_array<std::pair<std::string_view, Exchange>>({
@@ -32,7 +32,7 @@ constexpr auto kWords = std::to_array<std::pair<std::string_view, Exchange>>({
 
 std::string_view name_of(Exchange exchange) {
   const auto index = static_cast<std::size_t>(exchange);
-  return kNames[index < kNames.size() ? index : 0];
+  return kOperationNames[index < kOperationNames.size() ? index : 0];
 }
 
 Exchange classify_exchange(std::string_view name) {
@@ -61,7 +61,7 @@ std::optional<CollectiveNote> CollectiveNote::from_name(std::string_view name) {
     }
     name = {end + 1, name.end()};
   }
-  const bool known = numbers[0] >= 0 && std::cmp_less(numbers[0], kNames.size());
+  const bool known = numbers[0] >= 0 && std::cmp_less(numbers[0], kOperationNames.size());
   return CollectiveNote{known ? static_cast<Exchange>(numbers[0]) : Exchange::other,
                         std::string(name), numbers[1], numbers[2], numbers[3]};
 }

@@ -1,6 +1,6 @@
 """Runs the live tests under ThreadSanitizer, and under AddressSanitizer with UBSan.
 
-./dev sanitize [thread|address] [PYTEST_ARGUMENT...]
+./dev sanitize [thread|address] [--build-only|PYTEST_ARGUMENT...]
 
 What runs inside a job is built anew, in build/thread and build/address: libwhyidle.so and the
 tests' programs. The ordinary build supplies the command, the Python module, the preload library,
@@ -44,7 +44,6 @@ def build(name):
     settings = {
         "CMAKE_BUILD_TYPE": "None",
         "WHYIDLE_SANITIZE": SANITIZERS[name],
-        "WHYIDLE_UNITY": "ON",
         "WHYIDLE_CUDA": "ON",
         "WHYIDLE_CUDA_ROOT": cuda_root,
         "Python_EXECUTABLE": sys.executable,
@@ -118,5 +117,7 @@ if __name__ == "__main__":
     names = [arguments.pop(0)] if arguments and arguments[0] in SANITIZERS else list(SANITIZERS)
     for name in names:
         build(name)
+    if arguments == ["--build-only"]:
+        sys.exit(0)
     with ThreadPoolExecutor() as pool:
         sys.exit(0 if all(list(pool.map(lambda name: check(name, arguments), names))) else 1)
