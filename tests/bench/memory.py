@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
@@ -18,6 +19,8 @@ from long_runs import LongJob
 MOST_ADDED_MIB = 64
 MOST_GROWTH = 0.05
 FEW, MANY = 100_000, 1_000_000
+# Between runs of one length, a C++ job's peak varies by about as much as it may grow.
+REPEATS = 3
 # The job's shape, and its pause in each step, in microseconds. With none it outruns the recorder.
 JOBS = {shape: (shape, 20) for shape in ("marked", "named", "synced", "endless", "threads")}
 JOBS["overload"] = ("marked", 0)
@@ -31,6 +34,10 @@ def mib_of(files):
     return sum(file.stat().st_size for file in files) / 2**20
 
 
+def spread(values):
+    return f"{median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
+
+
 def measure(title):
     """Prints a row of the table, and returns whether the targets hold."""
     shape, pause_us = JOBS[title]
@@ -41,20 +48,21 @@ def measure(title):
         plain_mib = job.finish().peak_mib
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with LongJob(BUILD, folder, shape, scale * FEW, 2, pause_us) as job:
-            few = job.finish()
-        with LongJob(BUILD, folder, shape, scale * MANY, 2, pause_us) as job:
-            many = job.finish()
+        few_mib, many_mib = [], []
+        for steps, peaks_mib in [(FEW, few_mib), (MANY, many_mib)] * REPEATS:
+            with LongJob(BUILD, folder, shape, scale * steps, 2, pause_us) as job:
+                last = job.finish()
+            peaks_mib.append(last.peak_mib)
         warnings = ", ".join(each["code"] for each in job.analyze()["warnings"])
-        growth = many.peak_mib / few.peak_mib - 1
+        growth = median(many_mib) / median(few_mib) - 1
         print(
-            f"| {title} | {plain_mib:.0f} | {few.peak_mib:.1f} | {many.peak_mib:.1f} | "
+            f"| {title} | {plain_mib:.0f} | {spread(few_mib)} | {spread(many_mib)} | "
             f"{growth:+.1%} | {mib_of(folder.glob('*.whyidle')):.0f} | "
-            f"{many.written_mib:.0f} | {mib_of([folder / 'trace.json']):.0f} | "
-            f"{many.stop_seconds:.1f} | {warnings} |",
+            f"{last.written_mib:.0f} | {mib_of([folder / 'trace.json']):.0f} | "
+            f"{last.stop_seconds:.1f} | {warnings} |",
             flush=True,
         )
-    return max(few.peak_mib, many.peak_mib) - plain_mib <= MOST_ADDED_MIB and growth < MOST_GROWTH
+    return max(few_mib + many_mib) - plain_mib <= MOST_ADDED_MIB and growth < MOST_GROWTH
 
 
 def pytorch_peak_mib(arguments, steps, *launcher):
