@@ -79,10 +79,11 @@ def test_a_stalled_host_is_not_taken_for_the_loader(example, job, reason):
     assert (verdict["cause"], verdict["reason"]) == ("host_launch", reason)
 
 
-def find_python(version):
-    """On the PATH, or among pyenv's."""
+def find_python(bench, version):
+    """On the PATH, or among pyenv's. Those would load a sanitizer's runtime too late."""
     installed = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
-    for python in filter(None, [*installed, shutil.which(f"python{version}")]):
+    others = [] if bench.is_sanitized else [*installed, shutil.which(f"python{version}")]
+    for python in filter(None, others):
         if subprocess.run([python, "-c", ""], capture_output=True).returncode == 0:
             return python
     if sys.version.startswith(f"{version}."):
@@ -92,7 +93,7 @@ def find_python(version):
 
 @pytest.mark.parametrize("version", ["3.9", "3.10", "3.11", "3.12", "3.13"])
 def test_lines_are_read_in_every_python(bench, version):
-    outcome = bench.profile("preload", [find_python(version), LINES_JOB, bench.library])
+    outcome = bench.profile("preload", [find_python(bench, version), LINES_JOB, bench.library])
     loader, host_code = "data_loader.fetch", "host_launch.host_code"
     stalls = {
         (loader, place(LINES_JOB, "# generator", "generate")),
