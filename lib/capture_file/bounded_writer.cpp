@@ -84,9 +84,17 @@ void BoundedWriter::advance(Nanos watermark_ns, Nanos settled_ns) {
   }
 }
 
+void BoundedWriter::flush() {
+  if (events_) {
+    events_->flush();
+    append_events();
+  }
+}
+
 void BoundedWriter::append_events() {
   std::string chunks = events_ ? events_->take() : "";
-  if (store_.size() + chunks.size() <= event_room_) {
+  // Steps' summaries may have gone past the room, with no event lost.
+  if (chunks.empty() || store_.size() + chunks.size() <= event_room_) {
     store_.append(std::move(chunks));
   } else {
     events_.reset();
@@ -158,10 +166,7 @@ void BoundedWriter::store(capture::Checkpoint checkpoint) {
 }
 
 void BoundedWriter::finish(const Digest& digest) {
-  if (events_) {
-    events_->flush();
-    append_events();
-  }
+  flush();
   store_.expect_no_reuse();
   for (auto& [device, journal] : journals_) {
     if (journal.waiting.added() > 0 && store_.size() + (2 * kTrailerRoom) < cap_) {

@@ -35,6 +35,9 @@ class BoundedWriter {
   /// As CaptureWriter::advance.
   void advance(Nanos watermark_ns, Nanos settled_ns);
 
+  /// Writes the events added since the last watermark, if they fit.
+  void flush();
+
   void log(int device, const LoggedStep& step);
 
   /// Whether the file has all events so far, and so needs no checkpoint.

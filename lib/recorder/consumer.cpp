@@ -76,7 +76,11 @@ void Consumer::write(const Use& use_writer) {
     return;
   }
   try {
+    const bool had_all = writer_->has_all_events();
     use_writer(*writer_);
+    if (had_all && !writer_->has_all_events() && options_.keep == "all") {
+      warn_of_full_capture();
+    }
     output_->write(writer_->take(), saw_work_);
   } catch (const Error& error) {
     output_->fail(error.what());
@@ -87,6 +91,15 @@ void Consumer::write(const Use& use_writer) {
                                 ? ". The job goes on, and its summary will still be printed."
                                 : ". The session goes on in memory.");
   }
+}
+
+void Consumer::warn_of_full_capture() {
+  const std::string text = fmt::format(
+      "the capture has reached {} MiB (see --max-capture-mib); from here on it keeps each "
+      "step's summary, but not all events",
+      options_.max_capture_mib);
+  say(text);
+  recording_.warn("capture_full", "With --keep all, " + text + ".");
 }
 
 void Consumer::take(const Event& given, const NameTable& names) {
@@ -139,6 +152,8 @@ void Consumer::close() {
   for (const Warning& warning : rules_.warnings()) {
     add_warning(recording_.warnings, warning);
   }
+  // First, so that the result has the warning if the last events do not fit.
+  write([](BoundedWriter& writer) { writer.flush(); });
   result_ = analyzer_.conclude();
   write([&](BoundedWriter& writer) { writer.finish(result_); });
   writer_.reset();
@@ -192,18 +207,7 @@ void Consumer::add(const Event& event) {
 
 void Consumer::advance(Nanos watermark_ns) {
   settled_ns_ = std::max(settled_ns_, watermark_ns);
-  write([&](BoundedWriter& writer) {
-    const bool had_all = writer.has_all_events();
-    writer.advance(watermark_ns, settled_ns_);
-    if (had_all && !writer.has_all_events() && options_.keep == "all") {
-      const std::string text = fmt::format(
-          "the capture has reached {} MiB (see --max-capture-mib); from here on it keeps each "
-          "step's summary, but not all events",
-          options_.max_capture_mib);
-      say(text);
-      recording_.warn("capture_full", "With --keep all, " + text + ".");
-    }
-  });
+  write([&](BoundedWriter& writer) { writer.advance(watermark_ns, settled_ns_); });
   analyzer_.advance(watermark_ns);
   if (writer_ && !writer_->has_all_events()) {
     checkpoint(watermark_ns);

@@ -55,6 +55,7 @@ class Consumer final : private EventSink {
   void checkpoint(Nanos watermark_ns);
   template <typename Use>
   void write(const Use& use_writer);
+  void warn_of_full_capture();
 
   Options options_;
   bool is_whole_run_;

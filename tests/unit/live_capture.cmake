@@ -6,6 +6,7 @@ whyidle_unit_test(capture_file
 target_compile_definitions(capture_file_test PRIVATE
   WHYIDLE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 whyidle_unit_test(pacer SOURCES pacer_test.cpp LIBRARIES whyidle_recorder)
+whyidle_unit_test(consumer SOURCES consumer_test.cpp job_builder.cpp LIBRARIES whyidle_recorder)
 if(NOT WHYIDLE_HAS_CUDA)
   return()
 endif()

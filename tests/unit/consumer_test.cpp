@@ -1,0 +1,77 @@
+#include "recorder/consumer.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "capture_file/summarize.hpp"
+#include "catch.hpp"
+#include "job_builder.hpp"
+
+namespace whyidle::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct SmallCapture {
+  ~SmallCapture() { fs::remove_all(folder); }
+
+  /// Returns the live summary. Without a watermark, all events are still unwritten at the stop.
+  [[nodiscard]] RankSummary record(int steps, bool gives_watermark) const {
+    JobBuilder job;
+    repeat(steps, [&] {
+      const Nanos start_ns = job.now_ns;
+      job.launch(10 * kUs);
+      job.sync();
+      job.close(EventKind::step, start_ns);
+    });
+    fs::remove_all(folder);
+    Consumer consumer({.options = {.output = folder, .max_capture_mib = 1, .keep = "all"}}, kDawn);
+    for (const Event& event : job.events) {
+      consumer.take(event, job.recording.names);
+    }
+    if (gives_watermark) {
+      consumer.pass(job.now_ns, job.now_ns, kNever);
+    }
+    consumer.close();
+    return consumer.snapshot();
+  }
+
+  [[nodiscard]] RankSummary read(const Options& options = {}) const {
+    for (const fs::path& path : fs::recursive_directory_iterator(folder)) {
+      if (path.extension() == ".whyidle") {
+        return summarize_capture(path, options, {});
+      }
+    }
+    FAIL("there is no capture");
+    return {};
+  }
+
+  fs::path folder = fs::temp_directory_path() / ("whyidle-" + std::to_string(getpid()));
+};
+
+std::int64_t times_warned(const RankSummary& summary, std::string_view code) {
+  const auto found = std::ranges::find(summary.warnings, code, &Warning::code);
+  return found == summary.warnings.end() ? 0 : found->count;
+}
+
+TEST_CASE_METHOD(SmallCapture, "--keep all warns once if events do not fit, even at the stop") {
+  const bool gives_watermark = GENERATE(true, false);
+  std::set<std::int64_t> outcomes;
+  // Finely enough that in one of them the events fit, and the last steps' summaries do not.
+  for (int steps = 6000; steps < 20'000; steps += steps / 12) {
+    CAPTURE(gives_watermark, steps);
+    const RankSummary live = record(steps, gives_watermark);
+    const std::int64_t lost = times_warned(read({.step_range = "other"}), "events_not_kept");
+    CHECK(times_warned(live, "capture_full") == lost);
+    CHECK(times_warned(read(), "capture_full") == lost);
+    outcomes.insert(lost);
+  }
+  CHECK(outcomes == std::set<std::int64_t>{0, 1});
+}
+
+}  // namespace
+}  // namespace whyidle::test
