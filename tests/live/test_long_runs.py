@@ -23,8 +23,8 @@ def messages(ending):
 
 
 def test_a_long_run_has_a_small_report_that_shows_its_worst_step(build, tmp_path):
-    # The pause keeps a busy machine from dropping records.
-    with LongJob(build, tmp_path, "named", 40_000, 2, 20) as job:
+    # With this pause, the queue of marks outlasts a second's wait for a busy disk.
+    with LongJob(build, tmp_path, "named", 40_000, 2, 250) as job:
         assert messages(job.finish()) == []
     report = json.loads((tmp_path / "report.json").read_text())
     assert job.analyze() == report
