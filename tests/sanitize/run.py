@@ -29,7 +29,7 @@ TESTS = [
         *("cpp_api", "guest", "other_profiler", "python_api", "records", "run_folder", "safety"),
         *("windows", "fleet", "follow", "launchers", "long_runs"),
     )
-]
+] + ["tests/live/test_source_lines.py::test_lines_are_read_in_every_python"]
 LEFT_OUT = {
     "export_and_need_nothing": "the instrumented libraries need the sanitizer's",
     "long_run_has or stays_under_its_cap or keep_all_every": "the recorder would fall behind",

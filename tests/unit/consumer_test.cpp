@@ -58,6 +58,10 @@ std::int64_t times_warned(const RankSummary& summary, std::string_view code) {
   return found == summary.warnings.end() ? 0 : found->count;
 }
 
+Nanos compute_ns(const RankSummary& summary) {
+  return summary.devices.empty() ? 0 : summary.devices[0].total.compute_ns;
+}
+
 TEST_CASE_METHOD(SmallCapture, "--keep all warns once if events do not fit, even at the stop") {
   const bool gives_watermark = GENERATE(true, false);
   std::set<std::int64_t> outcomes;
@@ -65,7 +69,9 @@ TEST_CASE_METHOD(SmallCapture, "--keep all warns once if events do not fit, even
   for (int steps = 6000; steps < 20'000; steps += steps / 12) {
     CAPTURE(gives_watermark, steps);
     const RankSummary live = record(steps, gives_watermark);
-    const std::int64_t lost = times_warned(read({.step_range = "other"}), "events_not_kept");
+    const RankSummary by_events = read({.step_range = "other"});
+    const std::int64_t lost = times_warned(by_events, "events_not_kept");
+    CHECK((compute_ns(by_events) == compute_ns(live)) == (lost == 0));
     CHECK(times_warned(live, "capture_full") == lost);
     CHECK(times_warned(read(), "capture_full") == lost);
     outcomes.insert(lost);
