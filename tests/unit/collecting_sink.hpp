@@ -27,9 +27,10 @@ struct CollectingSink final : EventSink {
   std::vector<Nanos> watermarks;
 };
 
-inline std::int64_t warning_count(const Recording& recording, std::string_view code) {
+/// In a recording or a summary.
+std::int64_t warning_count(const auto& result, std::string_view code) {
   std::int64_t count = 0;
-  for (const Warning& warning : recording.warnings) {
+  for (const Warning& warning : result.warnings) {
     count += warning.code == code ? warning.count : 0;
   }
   return count;

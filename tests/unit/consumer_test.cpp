@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <string>
 
 #include "capture_file/summarize.hpp"
 #include "catch.hpp"
+#include "collecting_sink.hpp"
 #include "job_builder.hpp"
 
 namespace whyidle::test {
@@ -53,11 +53,6 @@ struct SmallCapture {
   fs::path folder = fs::temp_directory_path() / ("whyidle-" + std::to_string(getpid()));
 };
 
-std::int64_t times_warned(const RankSummary& summary, std::string_view code) {
-  const auto found = std::ranges::find(summary.warnings, code, &Warning::code);
-  return found == summary.warnings.end() ? 0 : found->count;
-}
-
 Nanos compute_ns(const RankSummary& summary) {
   return summary.devices.empty() ? 0 : summary.devices[0].total.compute_ns;
 }
@@ -70,10 +65,10 @@ TEST_CASE_METHOD(SmallCapture, "--keep all warns once if events do not fit, even
     CAPTURE(gives_watermark, steps);
     const RankSummary live = record(steps, gives_watermark);
     const RankSummary by_events = read({.step_range = "other"});
-    const std::int64_t lost = times_warned(by_events, "events_not_kept");
+    const std::int64_t lost = warning_count(by_events, "events_not_kept");
     CHECK((compute_ns(by_events) == compute_ns(live)) == (lost == 0));
-    CHECK(times_warned(live, "capture_full") == lost);
-    CHECK(times_warned(read(), "capture_full") == lost);
+    CHECK(warning_count(live, "capture_full") == lost);
+    CHECK(warning_count(read(), "capture_full") == lost);
     outcomes.insert(lost);
   }
   CHECK(outcomes == std::set<std::int64_t>{0, 1});
